@@ -1,0 +1,1 @@
+//! AMD GPU targets, HIP fat binaries and hipBLASLt's ExtOp library.

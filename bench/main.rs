@@ -1,0 +1,3 @@
+//! Speed and memory, as ratios beside the peers in one run.
+
+fn main() {}

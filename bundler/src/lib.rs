@@ -1,0 +1,3 @@
+//! Turns vendor packages into a small, relocatable, checked runtime directory.
+
+pub mod remote;

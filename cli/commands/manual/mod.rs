@@ -1,0 +1,19 @@
+//! The commands that describe the command line itself.
+
+mod completions;
+
+use crate::failure::Outcome;
+use crate::ui::Ui;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub fn run(self, ui: &Ui) -> Outcome {
+        match self {
+            Self::Completions(args) => completions::run(args, ui),
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! How a command fails, and the exit status that goes with it.
+
+use std::process::ExitCode;
+
+use crate::ui::Ui;
+
+pub type Outcome<T = ()> = Result<T, Failure>;
+
+pub enum Failure {
+    /// The job failed. Exit 1.
+    Error(String),
+    /// The job failed, and the command has already said why. Exit 1.
+    Reported,
+    /// The arguments make no sense together. Exit 2, as for those that clap rejects.
+    Usage(String),
+}
+
+impl Failure {
+    pub fn report(self, ui: &Ui) -> ExitCode {
+        match self {
+            Self::Error(message) => {
+                ui.error(message);
+                ExitCode::FAILURE
+            }
+            Self::Reported => ExitCode::FAILURE,
+            Self::Usage(message) => {
+                ui.error(message);
+                ExitCode::from(2)
+            }
+        }
+    }
+}
+
+/// A library error's own text is complete: it names the file, the cause and the way out.
+impl<E: std::error::Error> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Error(error.to_string())
+    }
+}

@@ -1,0 +1,19 @@
+//! The `elfpatch` program: arguments in, library calls, output.
+
+mod args;
+mod commands;
+mod failure;
+mod ui;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    let cli = args::Cli::parse();
+    let ui = ui::Ui::new(cli.quiet);
+    match cli.command.run(&ui) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report(&ui),
+    }
+}

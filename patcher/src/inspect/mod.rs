@@ -1,0 +1,1 @@
+//! Judging a file without running it: its structure, and the libraries that it would load.

@@ -1,0 +1,1 @@
+//! The elfpatch shim libraries, embedded as bytes, and their rules format.

@@ -1,0 +1,3 @@
+//! Making, checking and using bundles.
+
+modules![];

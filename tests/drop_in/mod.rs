@@ -1,0 +1,3 @@
+//! The patchelf command line.
+
+modules![];

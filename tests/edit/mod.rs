@@ -1,0 +1,3 @@
+//! The editing commands and their guarantees.
+
+modules![];

@@ -1,0 +1,3 @@
+//! GPU targets, fat binaries and the ExtOp library.
+
+modules![];

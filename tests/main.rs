@@ -1,0 +1,29 @@
+//! The integration suite: one binary, a directory per area, a module per behaviour.
+//!
+//! A module lists its tests with `tests!`, and an area its modules with `modules!`. One left off
+//! its list is dead code, which CI rejects.
+
+#[macro_use]
+mod support;
+
+mod bundle;
+mod drop_in;
+mod edit;
+mod gpu;
+mod inspect;
+mod manual;
+mod shim;
+mod soundness;
+
+fn main() -> std::process::ExitCode {
+    support::harness::run(&[
+        bundle::MODULES,
+        drop_in::MODULES,
+        edit::MODULES,
+        gpu::MODULES,
+        inspect::MODULES,
+        manual::MODULES,
+        shim::MODULES,
+        soundness::MODULES,
+    ])
+}

@@ -1,0 +1,5 @@
+//! Help, documentation and examples.
+
+mod help;
+
+modules![help];

@@ -1,0 +1,3 @@
+//! The shim, under the real loader.
+
+modules![];

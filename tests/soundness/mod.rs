@@ -1,0 +1,3 @@
+//! Edited files still load: awkward inputs, other toolchains and machines, random edits.
+
+modules![];

@@ -1,0 +1,21 @@
+//! What the tests share.
+
+#[macro_use]
+pub mod harness;
+
+mod dir;
+mod run;
+mod tools;
+
+pub use dir::Dir;
+pub use harness::skip;
+pub use run::{Ran, Run};
+pub use tools::tool;
+
+/// The program under test.
+pub const ELFPATCH: &str = env!("CARGO_BIN_EXE_elfpatch");
+
+/// A path in the checkout.
+pub fn repo(path: &str) -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}

@@ -1,3 +1,70 @@
-//! Speed and memory, as ratios beside the peers in one run.
+//! Speed and memory, as ratios beside the peers in one run. A file per group.
+//!
+//! `cargo bench --bench peers -- [GROUP...] [--rounds N] [--chart FILE]` prints Markdown tables,
+//! and exits 1 if a target is missed. It times `$ELFPATCH`, or else the binary that cargo built.
 
-fn main() {}
+mod harness;
+
+mod bundle;
+mod drop_in;
+mod edit;
+mod slim;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use harness::{Bench, measure};
+
+type Group = (&'static str, fn(&Bench));
+
+const GROUPS: &[Group] =
+    &[("edit", edit::run), ("drop-in", drop_in::run), ("slim", slim::run), ("bundle", bundle::run)];
+
+/// Time elfpatch beside its peers
+#[derive(Parser)]
+struct Args {
+    /// The groups to run [default: all]
+    #[arg(value_parser = GROUPS.iter().map(|group| group.0).collect::<Vec<_>>())]
+    groups: Vec<String>,
+
+    /// Run every command this often, in place of each race's own count
+    #[arg(long, value_name = "N")]
+    rounds: Option<std::num::NonZeroUsize>,
+
+    /// Draw the headline races as an SVG bar chart
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+
+    /// Where copies are made: a tmpfs with 5 GB free
+    #[arg(long, value_name = "DIR", default_value = "/dev/shm")]
+    scratch: PathBuf,
+
+    /// Passed by `cargo bench`, and not by `cargo test --all-targets`
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() -> ExitCode {
+    if let Some(status) = measure::serve() {
+        return status;
+    }
+    let args = Args::parse();
+    if !args.bench {
+        return ExitCode::SUCCESS;
+    }
+    let bench = Bench::new(args.scratch, args.rounds.map(usize::from));
+    for (name, run) in GROUPS {
+        if args.groups.is_empty() || args.groups.iter().any(|wanted| wanted == name) {
+            run(&bench);
+            bench.clear();
+        }
+    }
+    let report = bench.report.borrow();
+    print!("{}", report.markdown());
+    if let Some(path) = args.chart {
+        std::fs::write(path, harness::chart::draw(&report.races)).unwrap();
+    }
+    if report.all_met() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

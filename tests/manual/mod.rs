@@ -1,5 +1,8 @@
 //! Help, documentation and examples.
 
+mod console;
 mod help;
+mod links;
+mod page;
 
-modules![help];
+modules![console, help, links];

@@ -1,6 +1,9 @@
 //! The commands that describe the command line itself.
 
 mod completions;
+mod man;
+#[cfg(test)]
+mod tests;
 
 use crate::failure::Outcome;
 use crate::ui::Ui;
@@ -8,12 +11,14 @@ use crate::ui::Ui;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Completions(completions::Args),
+    Man(man::Args),
 }
 
 impl Command {
     pub fn run(self, ui: &Ui) -> Outcome {
         match self {
             Self::Completions(args) => completions::run(args, ui),
+            Self::Man(args) => man::run(args, ui),
         }
     }
 }

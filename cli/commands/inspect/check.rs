@@ -1,0 +1,79 @@
+//! `elfpatch check`
+
+use std::path::{Path, PathBuf};
+
+use elfpatch_patcher::inspect::{self, Finding, Verdict};
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+use super::FORMAT_VERSION;
+use crate::failure::{Failure, Outcome};
+use crate::ui::Ui;
+
+/// Check that files are structurally sound
+///
+/// A reader that shares no code with the editor checks segments, tables, versions and relocations,
+/// and looks up every symbol through each hash table. Nothing is executed. Exits 1 on a fault;
+/// warnings do not change the exit status.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  elfpatch check runtime/lib/*.so*")]
+pub struct Args {
+    /// ELF files
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+type Checked = Result<Verdict, std::io::Error>;
+
+pub fn run(args: Args, ui: &Ui) -> Outcome {
+    let results: Vec<Checked> = args
+        .files
+        .par_iter()
+        .map(|file| std::fs::read(file).map(|bytes| inspect::check(&bytes)))
+        .collect();
+    let sound = results.iter().all(is_sound);
+    let mut results = args.files.iter().zip(&results);
+    if args.json {
+        let files: Vec<_> = results.map(|(file, checked)| to_json(file, checked)).collect();
+        ui.json(&json!({ "format_version": FORMAT_VERSION, "sound": sound, "files": files }))?;
+    } else {
+        results.try_for_each(|(file, checked)| print(file, checked, ui))?;
+    }
+    if sound { Ok(()) } else { Err(Failure::Reported) }
+}
+
+fn is_sound(checked: &Checked) -> bool {
+    checked.as_ref().is_ok_and(Verdict::is_sound)
+}
+
+fn print(file: &Path, checked: &Checked, ui: &Ui) -> Outcome {
+    let file = file.display();
+    match checked {
+        Err(error) => ui.error(error),
+        Ok(Verdict { faults, warnings, .. }) => {
+            faults.iter().for_each(|fault| ui.error(format_args!("{file}: {fault}")));
+            warnings.iter().for_each(|warning| ui.warn(format_args!("{file}: {warning}")));
+        }
+    }
+    if is_sound(checked) { ui.status(format_args!("{file}: ok")) } else { Ok(()) }
+}
+
+fn to_json(file: &Path, checked: &Checked) -> Value {
+    let list = |findings: &[Finding]| -> Vec<Value> {
+        findings.iter().map(|f| json!({ "rule": f.rule, "message": f.message })).collect()
+    };
+    let (faults, warnings) = match checked {
+        Ok(verdict) => (list(&verdict.faults), list(&verdict.warnings)),
+        Err(error) => (vec![json!({ "rule": "unreadable", "message": error.to_string() })], vec![]),
+    };
+    json!({
+        "path": file.to_string_lossy(),
+        "sound": is_sound(checked),
+        "faults": faults,
+        "warnings": warnings,
+    })
+}

@@ -1,0 +1,73 @@
+//! The one recipe for compiling the shims, shared by the build script and the `cross` example.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs, io};
+
+pub const NAMES: [&str; 2] = ["rocm", "cuda"];
+
+pub fn soname(name: &str) -> String {
+    format!("libzmlx{name}.so.0")
+}
+
+/// Whether `runtime/jump.rs` is written for this target.
+pub fn supported(target: &str) -> bool {
+    ["x86_64-", "aarch64-"].iter().any(|arch| target.starts_with(arch))
+        && target.ends_with("-linux-gnu")
+}
+
+pub struct Compiler {
+    pub target: String,
+    /// A C compiler for the target, if not `cc`.
+    pub linker: Option<OsString>,
+}
+
+impl Compiler {
+    /// Builds every shim from the crate in `source` into the directory `out`.
+    pub fn build(&self, source: &Path, out: &Path) -> io::Result<()> {
+        let stub = out.join("stub-libdl.so");
+        run(self.rustc(&source.join("runtime/libdl.rs"), "libdl.so.2", &stub))?;
+        for name in NAMES {
+            let soname = soname(name);
+            let mut rustc = self.rustc(&source.join("runtime/lib.rs"), &soname, &out.join(&soname));
+            rustc.env("SHIM_NAME", name);
+            // Keeps the build directory out of the bytes.
+            rustc.arg(option("--remap-path-prefix=", source, "=shim"));
+            // The stub comes before libc, which would offer the same functions with a version.
+            rustc.arg(option("-Clink-arg=", &stub, ""));
+            rustc.args(["-Clink-arg=-lc", "-Clink-arg=-Wl,-z,defs"]);
+            // Callers keep the strings that hooks return, so the shim is never unloaded.
+            rustc.arg("-Clink-arg=-Wl,-z,nodelete");
+            // `preload` rules rely on DT_RPATH, which unlike DT_RUNPATH beats LD_LIBRARY_PATH.
+            rustc.arg("-Clink-arg=-Wl,--disable-new-dtags,-rpath,$ORIGIN");
+            run(rustc)?;
+        }
+        fs::remove_file(stub)
+    }
+
+    fn rustc(&self, root: &Path, soname: &str, output: &Path) -> Command {
+        let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
+        rustc.arg(root).arg("-o").arg(output).args(["--target", &self.target]);
+        rustc.args(["--edition=2024", "--crate-type=cdylib", "--crate-name=shim"]);
+        rustc.args(["-Cpanic=abort", "-Copt-level=s", "-Clto=fat", "-Ccodegen-units=1"]);
+        // A thread cancelled inside `open` unwinds through the hook.
+        rustc.args(["-Cforce-unwind-tables=yes", "-Cstrip=symbols", "-Clink-arg=-nostartfiles"]);
+        rustc.arg(format!("-Clink-arg=-Wl,-soname,{soname}"));
+        if let Some(linker) = &self.linker {
+            rustc.arg(option("-Clinker=", linker.as_ref(), ""));
+        }
+        rustc
+    }
+}
+
+fn option(before: &str, path: &Path, after: &str) -> OsString {
+    [before.as_ref(), path.as_os_str(), after.as_ref()].into_iter().collect()
+}
+
+fn run(mut command: Command) -> io::Result<()> {
+    match command.status()? {
+        status if status.success() => Ok(()),
+        status => Err(io::Error::other(format!("{command:?}: {status}"))),
+    }
+}

@@ -1,0 +1,29 @@
+//! Compiles the shims that the crate embeds.
+
+mod compile;
+
+use std::path::PathBuf;
+use std::{env, fs, io};
+
+use compile::{Compiler, NAMES, soname, supported};
+
+fn main() -> io::Result<()> {
+    for input in ["runtime", "rules", "src/rules"] {
+        println!("cargo::rerun-if-changed={input}");
+    }
+    // For the `runtime` example.
+    println!("cargo::rustc-env=SHIM_NAME={}", NAMES[0]);
+
+    let variable = |name| env::var(name).expect("cargo sets it");
+    let (target, host) = (variable("TARGET"), variable("HOST"));
+    let out = PathBuf::from(variable("OUT_DIR"));
+    let compiler = if supported(&target) {
+        Compiler { target, linker: env::var_os("RUSTC_LINKER") }
+    } else if supported(&host) && target.replace("-musl", "-gnu") == host {
+        // A static elfpatch still patches libraries that run on glibc.
+        Compiler { target: host, linker: None }
+    } else {
+        return NAMES.iter().try_for_each(|name| fs::write(out.join(soname(name)), []));
+    };
+    compiler.build(variable("CARGO_MANIFEST_DIR").as_ref(), &out)
+}

@@ -1,0 +1,147 @@
+//! The exported functions, and the constructor.
+//!
+//! A hook is unsafe in just the ways of the function it stands for: its caller promises the same.
+
+use core::ffi::{CStr, c_char, c_int, c_long, c_uint, c_void};
+use core::ptr;
+
+use crate::jump::{Verdict, decide_then_jump};
+use crate::libraries::Loader;
+use crate::path::Path;
+use crate::sandbox::Sandbox;
+use crate::sys::{self, DlInfo, c_str, keeping_errno};
+
+/// ROCm asks for 256 KiB, from which glibc also takes the thread-local storage of every library.
+const MIN_STACK_SIZE: usize = 1 << 20;
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn start() {
+        keeping_errno(|| Sandbox::get().preload());
+    }
+    start
+};
+
+#[unsafe(naked)]
+#[unsafe(export_name = shim_name!("_dlopen"))]
+unsafe extern "C" fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void {
+    decide_then_jump!(decide_dlopen, sys::dlopen)
+}
+
+#[unsafe(naked)]
+#[unsafe(export_name = shim_name!("_dlmopen"))]
+unsafe extern "C" fn dlmopen(namespace: c_long, name: *const c_char, flags: c_int) -> *mut c_void {
+    decide_then_jump!(decide_dlmopen, sys::dlmopen)
+}
+
+unsafe extern "C" fn decide_dlopen(name: *const c_char, flags: c_int) -> Verdict {
+    // SAFETY: the caller's promise.
+    library(unsafe { c_str(name) }, Loader { namespace: None, flags }).into()
+}
+
+unsafe extern "C" fn decide_dlmopen(
+    namespace: c_long,
+    name: *const c_char,
+    flags: c_int,
+) -> Verdict {
+    // SAFETY: the caller's promise.
+    library(unsafe { c_str(name) }, Loader { namespace: Some(namespace), flags }).into()
+}
+
+fn library(name: Option<&CStr>, loader: Loader) -> Option<*mut c_void> {
+    keeping_errno(Sandbox::get).open_library(name?.to_bytes(), loader)
+}
+
+#[unsafe(export_name = shim_name!("_getenv"))]
+unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
+    // SAFETY: the caller's promise.
+    unsafe { variable(CStr::from_ptr(name), c_str(sys::getenv(name))) }
+}
+
+#[unsafe(export_name = shim_name!("_secure_getenv"))]
+unsafe extern "C" fn secure_getenv(name: *const c_char) -> *const c_char {
+    // SAFETY: the caller's promise.
+    unsafe { variable(CStr::from_ptr(name), c_str(sys::secure_getenv(name))) }
+}
+
+fn variable(name: &CStr, real: Option<&CStr>) -> *const c_char {
+    keeping_errno(|| Sandbox::get().variable(name.to_bytes(), real))
+        .map_or(ptr::null(), CStr::as_ptr)
+}
+
+// `open` is variadic, but both machines pass a third argument as they would a declared one. Where
+// the caller gave none, `mode` is a register's leftovers, which the real function ignores too.
+#[unsafe(export_name = shim_name!("_open"))]
+unsafe extern "C" fn open(path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { sys::open(file(path, only_reads(flags), &mut Path::new()), flags, mode) }
+}
+
+#[unsafe(export_name = shim_name!("_open64"))]
+unsafe extern "C" fn open64(path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { sys::open64(file(path, only_reads(flags), &mut Path::new()), flags, mode) }
+}
+
+#[unsafe(export_name = shim_name!("_fopen"))]
+unsafe extern "C" fn fopen(path: *const c_char, mode: *const c_char) -> *mut c_void {
+    // SAFETY: the caller's promise.
+    unsafe { sys::fopen(file(path, is_read_mode(CStr::from_ptr(mode)), &mut Path::new()), mode) }
+}
+
+#[unsafe(export_name = shim_name!("_fopen64"))]
+unsafe extern "C" fn fopen64(path: *const c_char, mode: *const c_char) -> *mut c_void {
+    // SAFETY: the caller's promise.
+    unsafe { sys::fopen64(file(path, is_read_mode(CStr::from_ptr(mode)), &mut Path::new()), mode) }
+}
+
+fn only_reads(flags: c_int) -> bool {
+    flags & (sys::O_ACCMODE | sys::O_CREAT | sys::O_TRUNC) == 0
+}
+
+fn is_read_mode(mode: &CStr) -> bool {
+    matches!(mode.to_bytes(), [b'r', rest @ ..] if rest.iter().all(|&flag| flag != b'+'))
+}
+
+/// The path to open: `path` itself, or one in `found`. Nothing is ever written to the sandbox.
+///
+/// # Safety
+/// `path` is null or a C string.
+unsafe fn file(path: *const c_char, reads: bool, found: &mut Path) -> *const c_char {
+    // SAFETY: the caller's promise.
+    let Some(wanted) = unsafe { c_str(path) }.map(CStr::to_bytes) else { return path };
+    keeping_errno(|| {
+        let sandbox = Sandbox::get();
+        let redirected = reads && sandbox.file(wanted, found);
+        let outcome = if redirected { found.as_bytes() } else { b"passed through" };
+        sandbox.trace(&[b"open ", wanted, b" -> ", outcome]);
+        if redirected { found.as_c_str().as_ptr() } else { path }
+    })
+}
+
+#[unsafe(export_name = shim_name!("_dladdr"))]
+unsafe extern "C" fn dladdr(address: *const c_void, info: *mut DlInfo) -> c_int {
+    // SAFETY: the caller's promise. On success `info` is filled in, and holds null or a C string.
+    unsafe {
+        let found = sys::dladdr(address, info);
+        if found != 0
+            && let Some(library) = c_str((*info).file_name)
+            && let Some(path) = keeping_errno(|| Sandbox::get().origin(library.to_bytes()))
+        {
+            (*info).file_name = path.as_ptr();
+        }
+        found
+    }
+}
+
+#[unsafe(export_name = shim_name!("_pthread_attr_setstacksize"))]
+unsafe extern "C" fn pthread_attr_setstacksize(attributes: *mut c_void, size: usize) -> c_int {
+    let real = keeping_errno(|| {
+        let outcome = if size < MIN_STACK_SIZE { "raised to 1 MiB" } else { "passed through" };
+        Sandbox::get().trace(&[b"pthread_attr_setstacksize -> ", outcome.as_bytes()]);
+        sys::set_stack_size()
+    });
+    // SAFETY: the caller's promise.
+    real.map_or(sys::ENOSYS, |real| unsafe { real(attributes, size.max(MIN_STACK_SIZE)) })
+}

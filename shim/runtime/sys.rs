@@ -1,0 +1,219 @@
+//! The parts of glibc that the shim uses. All are in 2.17, and alike on x86-64 and AArch64.
+
+use alloc::vec;
+use alloc::vec::Vec;
+use core::ffi::{CStr, c_char, c_int, c_long, c_void};
+use core::mem;
+use core::ptr::{self, NonNull};
+
+use crate::intern::Once;
+use crate::names;
+
+pub const PATH_MAX: usize = 4096;
+
+pub const O_ACCMODE: c_int = 3;
+pub const O_CREAT: c_int = 0o100;
+pub const O_TRUNC: c_int = 0o1000;
+const O_NONBLOCK: c_int = 0o4000;
+const O_CLOEXEC: c_int = 0o2_000_000;
+
+pub const RTLD_LAZY: c_int = 1;
+pub const RTLD_NOLOAD: c_int = 4;
+pub const LM_ID_NEWLM: c_long = -1;
+const RTLD_DL_LINKMAP: c_int = 2;
+const RTLD_DI_ORIGIN: c_int = 6;
+
+pub const ENOSYS: c_int = 38;
+
+#[repr(C)]
+pub struct DlInfo {
+    pub file_name: *const c_char,
+    rest: [usize; 3],
+}
+
+/// The start of `struct dl_phdr_info`.
+#[repr(C)]
+struct LoadedObject {
+    base: usize,
+    name: *const c_char,
+}
+
+/// The start of `struct dirent64`.
+#[repr(C)]
+struct DirEntry {
+    head: [u8; 19],
+    name: [c_char; 0],
+}
+
+#[repr(C)]
+struct IoVec(*const u8, usize);
+
+type SetStackSize = unsafe extern "C" fn(*mut c_void, usize) -> c_int;
+type Visitor = unsafe extern "C" fn(&LoadedObject, usize, *mut c_void) -> c_int;
+
+unsafe extern "C" {
+    pub fn dladdr(address: *const c_void, info: *mut DlInfo) -> c_int;
+    pub safe fn dlerror() -> *const c_char;
+    pub fn dlmopen(namespace: c_long, name: *const c_char, flags: c_int) -> *mut c_void;
+    pub fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void;
+    pub fn fopen(path: *const c_char, mode: *const c_char) -> *mut c_void;
+    pub fn fopen64(path: *const c_char, mode: *const c_char) -> *mut c_void;
+    pub fn getenv(name: *const c_char) -> *const c_char;
+    pub fn open(path: *const c_char, flags: c_int, ...) -> c_int;
+    pub fn open64(path: *const c_char, flags: c_int, ...) -> c_int;
+    pub fn secure_getenv(name: *const c_char) -> *const c_char;
+
+    safe fn __errno_location() -> *mut c_int;
+    fn access(path: *const c_char, mode: c_int) -> c_int;
+    fn close(fd: c_int) -> c_int;
+    fn closedir(directory: *mut c_void) -> c_int;
+    fn dl_iterate_phdr(visit: Visitor, data: *mut c_void) -> c_int;
+    fn dladdr1(address: *const c_void, info: *mut DlInfo, map: *mut *mut c_void, _: c_int)
+    -> c_int;
+    fn dlinfo(handle: *mut c_void, request: c_int, answer: *mut c_void) -> c_int;
+    fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
+    fn opendir(path: *const c_char) -> *mut c_void;
+    fn pread64(fd: c_int, buffer: *mut u8, size: usize, offset: u64) -> isize;
+    fn readdir64(directory: *mut c_void) -> *const DirEntry;
+    fn realpath(path: *const c_char, resolved: *mut u8) -> *const c_char;
+    fn writev(fd: c_int, parts: *const IoVec, count: c_int) -> isize;
+}
+
+/// # Safety
+/// `pointer` is null, or a C string that lives for `'a`.
+pub unsafe fn c_str<'a>(pointer: *const c_char) -> Option<&'a CStr> {
+    // SAFETY: the caller's promise.
+    (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) })
+}
+
+/// Runs `work`, and puts `errno` back as it was.
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    let errno = __errno_location();
+    // SAFETY: this is the current thread's errno.
+    let before = unsafe { *errno };
+    let result = work();
+    // SAFETY: as above.
+    unsafe { *errno = before };
+    result
+}
+
+/// Whether a switch is on: set, not empty and not `0`. In a setuid program none is.
+pub fn switch(name: &CStr) -> bool {
+    // SAFETY: the name is a C string, and the value is used at once.
+    let value = unsafe { c_str(secure_getenv(name.as_ptr())) };
+    value.is_some_and(|value| !matches!(value.to_bytes(), b"" | b"0"))
+}
+
+/// Prints a line on stderr in one write, so that the lines of several threads do not mix.
+#[inline(never)]
+pub fn say(parts: &[&[u8]]) {
+    let mut line = [const { IoVec(ptr::null(), 0) }; 10];
+    let parts = [shim_name!(": ").as_bytes()].into_iter().chain(parts.iter().copied());
+    for (slot, part) in line.iter_mut().zip(parts.chain([b"\n".as_slice()])) {
+        *slot = IoVec(part.as_ptr(), part.len());
+    }
+    // SAFETY: each slot is empty or describes a live slice.
+    unsafe { writev(2, line.as_ptr(), line.len() as c_int) };
+}
+
+pub fn exists(path: &CStr) -> bool {
+    // SAFETY: the path is a C string.
+    unsafe { access(path.as_ptr(), 0) == 0 }
+}
+
+/// The absolute form of `path`, without symlinks.
+pub fn canonical<'a>(path: &CStr, buffer: &'a mut [u8; PATH_MAX]) -> Option<&'a CStr> {
+    // SAFETY: realpath writes a C string of at most PATH_MAX bytes, and returns it or null.
+    unsafe { c_str(realpath(path.as_ptr(), buffer.as_mut_ptr())) }
+}
+
+/// Calls `visit` with each name in a directory, other than `.` and `..`.
+pub fn list(directory: &CStr, visit: &mut dyn FnMut(&[u8])) {
+    // SAFETY: the stream is open until the end, and an entry is used before the next is read.
+    unsafe {
+        let Some(stream) = NonNull::new(opendir(directory.as_ptr())) else { return };
+        while let Some(entry) = NonNull::new(readdir64(stream.as_ptr()).cast_mut()) {
+            match CStr::from_ptr((&raw const (*entry.as_ptr()).name).cast()).to_bytes() {
+                b"." | b".." => {}
+                name => visit(name),
+            }
+        }
+        closedir(stream.as_ptr());
+    }
+}
+
+/// Calls `visit` with the path of each loaded object. It must not call the loader.
+pub fn loaded_objects(mut visit: &mut dyn FnMut(&[u8])) {
+    unsafe extern "C" fn each(object: &LoadedObject, _: usize, visit: *mut c_void) -> c_int {
+        // SAFETY: `visit` is the pointer passed below, and the loader holds the name for the call.
+        unsafe {
+            let name = c_str(object.name).unwrap_or_default();
+            (*visit.cast::<&mut dyn FnMut(&[u8])>())(name.to_bytes());
+        }
+        0
+    }
+    // SAFETY: `each` is called only before this returns.
+    unsafe { dl_iterate_phdr(each, (&raw mut visit).cast()) };
+}
+
+/// The absolute path that the shim was loaded by.
+pub fn own_path() -> Option<Vec<u8>> {
+    let mut info = DlInfo { file_name: ptr::null(), rest: [0; 3] };
+    let mut map = ptr::null_mut();
+    // SAFETY: the answers go to `info` and `map`. The shim is never unloaded, so its name stays.
+    let path = unsafe {
+        dladdr1(own_path as *const c_void, &mut info, &mut map, RTLD_DL_LINKMAP);
+        c_str(info.file_name)?.to_bytes()
+    };
+    if path.starts_with(b"/") {
+        return Some(path.into());
+    }
+    // A constructor that ran before ours may have changed directory, so ask for the loader's
+    // `$ORIGIN`. It has one, of at most two paths' length, if the working directory has a name.
+    let mut buffer = vec![0; 2 * PATH_MAX];
+    canonical(c".", buffer.first_chunk_mut()?)?;
+    // SAFETY: a link map is a handle, and the buffer has room for the answer.
+    unsafe { dlinfo(map, RTLD_DI_ORIGIN, buffer.as_mut_ptr().cast()) };
+    let directory = CStr::from_bytes_until_nul(&buffer).ok()?.to_bytes();
+    Some([directory, b"/", names::file_name(path)].concat())
+}
+
+/// The real `pthread_attr_setstacksize`. Before glibc 2.34 it is in libpthread, which the shim does
+/// not link, and which need not be loaded yet when the shim is.
+pub fn set_stack_size() -> Option<SetStackSize> {
+    static REAL: Once<Option<SetStackSize>> = Once::new();
+    // SAFETY: the names are C strings, the library is never closed, and the symbol has that type.
+    *REAL.get_or_init(|| unsafe {
+        let name = c"pthread_attr_setstacksize".as_ptr();
+        let real = NonNull::new(dlsym(ptr::null_mut(), name)).or_else(|| {
+            NonNull::new(dlsym(dlopen(c"libpthread.so.0".as_ptr(), RTLD_LAZY), name))
+        })?;
+        Some(mem::transmute::<NonNull<c_void>, SetStackSize>(real))
+    })
+}
+
+/// A file open for reading.
+pub struct File(c_int);
+
+impl File {
+    /// Never waits, even for a named pipe.
+    pub fn open(path: &CStr) -> Option<Self> {
+        // SAFETY: the path is a C string.
+        let fd = unsafe { open64(path.as_ptr(), O_CLOEXEC | O_NONBLOCK) };
+        (fd >= 0).then(|| Self(fd))
+    }
+
+    /// Reads into `buffer`, and returns the part that was filled.
+    pub fn read_at<'a>(&self, offset: u64, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        // SAFETY: the size is the buffer's.
+        let count = unsafe { pread64(self.0, buffer.as_mut_ptr(), buffer.len(), offset) };
+        buffer.get(..usize::try_from(count).ok()?)
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is this value's own.
+        unsafe { close(self.0) };
+    }
+}

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::error::{Error, Result};
+use crate::report::Text;
+
 /// A set of edits, applied together.
 ///
 /// Names are bytes, as in the file. Whatever the order of the calls, needed libraries are first
@@ -12,6 +15,7 @@ pub struct Edits {
     pub(crate) add_needed: Vec<(Vec<u8>, Position)>,
     pub(crate) remove_needed: Vec<Vec<u8>>,
     pub(crate) replace_needed: BTreeMap<Vec<u8>, Vec<u8>>,
+    pub(crate) repeat_needed: bool,
     pub(crate) soname: Option<Vec<u8>>,
     pub(crate) interpreter: Option<Vec<u8>>,
     pub(crate) run_path: Vec<RunPathEdit>,
@@ -26,6 +30,9 @@ pub struct Edits {
     pub(crate) no_default_lib: bool,
     pub(crate) debug_tag: bool,
     pub(crate) page_size: Option<u64>,
+    pub(crate) resolution_cache: bool,
+    /// Leaves a PT_NULL program header, for a caller that is about to split a segment.
+    pub(crate) spare_header: bool,
 }
 
 /// Where an added DT_NEEDED entry goes.
@@ -52,7 +59,8 @@ pub enum RunPathEdit {
     RemoveEntries(Vec<u8>),
     /// Drops both tags.
     Remove,
-    /// Drops each absolute entry that provides none of the file's needed libraries.
+    /// Drops empty entries, and each absolute one that is not the first to provide a needed
+    /// library. This looks at the file system.
     Shrink {
         /// Unless empty, absolute entries that start with none of these are dropped too.
         allowed_prefixes: Vec<Vec<u8>>,
@@ -107,6 +115,12 @@ impl Edits {
         new: impl Into<Vec<u8>>,
     ) -> &mut Self {
         self.replace_needed.insert(old.into(), new.into());
+        self
+    }
+
+    /// Lets an added or replacing DT_NEEDED entry repeat one that the file has, as patchelf does.
+    pub fn repeat_needed(&mut self, repeat: bool) -> &mut Self {
+        self.repeat_needed = repeat;
         self
     }
 
@@ -197,5 +211,67 @@ impl Edits {
     pub fn page_size(&mut self, bytes: u64) -> &mut Self {
         self.page_size = Some(bytes);
         self
+    }
+
+    /// Records where the run path has each needed library, in a note that NixOS's loader reads.
+    /// This looks at the file system. A later change to either list removes the note.
+    pub fn resolution_cache(&mut self) -> &mut Self {
+        self.resolution_cache = true;
+        self
+    }
+
+    /// Whether these edits put something in the file for the dynamic loader to read.
+    pub(crate) fn need_a_loader(&self) -> bool {
+        self.names().next().is_some()
+            || self.run_path.iter().any(|edit| edit.added().is_some())
+            || self.soname.is_some()
+            || self.no_default_lib
+            || self.debug_tag
+    }
+
+    /// Whether these edits take something out of the dynamic table.
+    pub(crate) fn remove_entries(&self) -> bool {
+        !self.remove_needed.is_empty() || !self.run_path.is_empty()
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        let invalid = |cause: String| Err(Error::InvalidEdit(cause));
+        if self.names().any(Vec::is_empty) {
+            return invalid("a library, symbol or interpreter name is empty; give a name".into());
+        }
+        let mut texts = self
+            .names()
+            .chain(&self.soname)
+            .chain(self.run_path.iter().filter_map(RunPathEdit::added));
+        if let Some(text) = texts.find(|text| text.contains(&0)) {
+            return invalid(format!("{} has a NUL byte, which would end it early", Text(text)));
+        }
+        // The kernel refuses to start a program whose PT_INTERP is longer than PATH_MAX.
+        if self.interpreter.as_ref().is_some_and(|path| path.len() >= 4096) {
+            return invalid("the interpreter's path is over 4,095 bytes; use a shorter one".into());
+        }
+        match self.page_size {
+            Some(size) if !size.is_power_of_two() => {
+                invalid(format!("page size {size} is not a power of two"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn names(&self) -> impl Iterator<Item = &Vec<u8>> {
+        let renames =
+            self.renames.iter().chain(&self.import_renames).flat_map(|(old, new)| [old, new]);
+        let needed =
+            self.add_needed.iter().map(|(name, _)| name).chain(self.replace_needed.values());
+        needed.chain(renames).chain(&self.clear_versions).chain(&self.interpreter)
+    }
+}
+
+impl RunPathEdit {
+    fn added(&self) -> Option<&Vec<u8>> {
+        match self {
+            Self::Set(entries) | Self::Append(entries) | Self::Prepend(entries) => Some(entries),
+            Self::RemoveEntries(_) | Self::Remove | Self::Shrink { .. } => None,
+        }
     }
 }

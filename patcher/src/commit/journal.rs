@@ -1,0 +1,180 @@
+//! Editing in place, so that the file is whole after every write. "Commit" in docs/architecture.md
+//! has the format.
+//!
+//! Changes within one page are one write. Any others take three moves:
+//!
+//! 1. Behind the end of the file go a footer, a staged copy of each table that is about to be
+//!    overwritten, and a log of the writes. Nothing refers to them, so the file is still the old one.
+//! 2. One write to the file header switches to the staged tables. The file is now the new one.
+//! 3. The log is replayed, ending with the final file header, and the staging area is cut off.
+//!
+//! Whoever next finds a footer finishes the job: by cutting off move 1, or by repeating move 3.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use crate::elf::{Elf, Format, Header, Offset, Record};
+use crate::error::{Error, Result, cannot};
+use crate::plan::Plan;
+
+/// The kernel completes a write to one page, or does not begin it.
+const PAGE: u64 = 4096;
+const MAGIC: &[u8; 16] = b"elfpatch-redo-1\n";
+/// Also the footer's alignment, which keeps it within a page.
+const FOOTER_SIZE: usize = 64;
+const LITTLE_ENDIAN: Format = Format { wide: true, big_endian: false };
+
+pub(crate) enum Step<'a> {
+    Write(Offset, Cow<'a, [u8]>),
+    /// What came before must reach the disk before what follows.
+    Barrier,
+    Cut(Offset),
+}
+
+pub(crate) fn run(file: &File, steps: &[Step], sync: bool) -> io::Result<()> {
+    steps.iter().try_for_each(|step| match step {
+        Step::Write(offset, bytes) => file.write_all_at(bytes, offset.0),
+        Step::Barrier if sync => file.sync_data(),
+        Step::Barrier => Ok(()),
+        Step::Cut(end) => file.set_len(end.0),
+    })
+}
+
+#[derive(Clone, Copy)]
+struct Footer {
+    offset: Offset,
+    /// Where the file ends if it does not use the staged tables.
+    cut: Offset,
+    new_end: Offset,
+    /// The file header's `e_phoff` while it does use them.
+    staged_segments: Offset,
+    log: Offset,
+    log_size: u64,
+}
+
+impl Footer {
+    fn read(data: &[u8]) -> Option<Self> {
+        let start = data.len().checked_sub(FOOTER_SIZE)?;
+        let words = data[start..]
+            .strip_prefix(MAGIC)?
+            .chunks_exact(8)
+            .map(|word| Offset(LITTLE_ENDIAN.get(word)));
+        let [offset, cut, new_end, staged_segments, log, log_size] = words.collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        // A file that merely carries an interrupted one as its payload has the footer elsewhere.
+        let is_ours =
+            offset.0 == start as u64 && cut.max(new_end) <= log && log + log_size.0 <= offset;
+        is_ours.then_some(Self { offset, cut, new_end, staged_segments, log, log_size: log_size.0 })
+    }
+
+    fn write(self) -> Step<'static> {
+        let Self { offset, cut, new_end, staged_segments, log, log_size } = self;
+        let mut bytes = MAGIC.to_vec();
+        LITTLE_ENDIAN.extend(
+            &mut bytes,
+            8,
+            [offset.0, cut.0, new_end.0, staged_segments.0, log.0, log_size],
+        );
+        Step::Write(offset, bytes.into())
+    }
+
+    /// Move 3. The log is `offset, size, bytes` for each write, and the file header comes last.
+    fn replay(self, mut log: &[u8]) -> Option<Vec<Step<'_>>> {
+        let mut steps = vec![Self { cut: self.new_end, ..self }.write()];
+        while !log.is_empty() {
+            let offset = Offset(LITTLE_ENDIAN.get(log.split_off(..8)?));
+            let size = LITTLE_ENDIAN.get(log.split_off(..8)?);
+            let bytes = log
+                .split_off(..usize::try_from(size).ok()?)
+                .filter(|_| offset + size <= self.new_end)?;
+            steps.extend(log.is_empty().then_some(Step::Barrier));
+            steps.push(Step::Write(offset, bytes.into()));
+        }
+        steps.extend([Step::Barrier, Step::Cut(self.new_end), Step::Barrier]);
+        Some(steps)
+    }
+}
+
+/// The steps that finish an interrupted commit. A file without one needs none.
+pub(crate) fn recovery(data: &[u8]) -> Vec<Step<'_>> {
+    let steps = Footer::read(data).and_then(|footer| {
+        let file = Elf::parse(data).ok()?;
+        if file.header.segments_offset == footer.staged_segments {
+            footer.replay(file.get(footer.log, footer.log_size)?)
+        } else {
+            (file.described_end() <= footer.cut).then(|| vec![Step::Cut(footer.cut), Step::Barrier])
+        }
+    });
+    steps.unwrap_or_default()
+}
+
+/// Applies `plan` to `out`, whose contents are `file`.
+pub(crate) fn commit(out: &File, file: &Elf, plan: &Plan, sync: bool) -> Result<()> {
+    let failed = cannot("write the edit, and the file is unchanged");
+    if let Some(write) = single_write(file, plan) {
+        return run(out, &[write, Step::Barrier], sync).map_err(failed);
+    }
+    let Some(staged) = plan.staged(file)? else { return Ok(()) };
+
+    let header_size = Header::size(file.format);
+    let mut header = file.data[..header_size].to_vec();
+    let (mut log, mut fresh) = (Vec::new(), Vec::new());
+    let mut record = |offset: Offset, bytes: &[u8]| {
+        LITTLE_ENDIAN.extend(&mut log, 8, [offset.0, bytes.len() as u64]);
+        log.extend_from_slice(bytes);
+    };
+    for write in &plan.writes {
+        let within = (file.end() - write.offset).min(write.bytes.len() as u64);
+        let (over, behind) = write.bytes.split_at(within as usize);
+        if write.offset.0 < header_size as u64 {
+            header[write.offset.0 as usize..][..over.len()].copy_from_slice(over);
+        } else if !over.is_empty() {
+            record(write.offset, over);
+        }
+        fresh.extend(
+            (!behind.is_empty()).then(|| Step::Write(write.offset + within, behind.into())),
+        );
+    }
+    record(Offset(0), &header);
+
+    let footer = Footer {
+        offset: (staged.end + log.len() as u64).align_up(FOOTER_SIZE as u64),
+        cut: file.end(),
+        new_end: plan.end,
+        staged_segments: staged.segments_offset,
+        log: staged.end,
+        log_size: log.len() as u64,
+    };
+    let mut stage = vec![footer.write()];
+    stage.extend(fresh);
+    stage.extend(staged.writes.into_iter().map(|write| Step::Write(write.offset, write.bytes)));
+    stage.extend([
+        Step::Write(footer.log, (&log).into()),
+        Step::Barrier,
+        Step::Write(Offset(0), staged.header.bytes),
+    ]);
+    if let Err(error) = run(out, &stage, sync) {
+        // If even this fails, the footer has the next run do it.
+        let _ = out.set_len(file.end().0);
+        return Err(failed(error));
+    }
+    let mut finish = vec![Step::Barrier];
+    finish.extend(footer.replay(&log).expect("the log was written above"));
+    run(out, &finish, sync).map_err(Error::Unfinished)
+}
+
+fn single_write(file: &Elf, plan: &Plan) -> Option<Step<'static>> {
+    let (start, end) = (plan.writes.first()?.offset, plan.writes.last()?.offsets().end);
+    if plan.end != file.end() || start.0 / PAGE != (end.0 - 1) / PAGE {
+        return None;
+    }
+    let mut bytes = file.bytes(start..end).to_vec();
+    for write in &plan.writes {
+        bytes[(write.offset - start) as usize..][..write.bytes.len()].copy_from_slice(&write.bytes);
+    }
+    Some(Step::Write(start, bytes.into()))
+}

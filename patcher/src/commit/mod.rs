@@ -1,0 +1,195 @@
+//! Getting a plan onto the disk.
+
+mod attributes;
+mod journal;
+mod options;
+mod replacement;
+mod source;
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use attributes::Attributes;
+use journal::Step;
+pub use options::Options;
+use replacement::Replacement;
+use source::{Source, is_same_file};
+
+use crate::edits::Edits;
+use crate::elf::Elf;
+use crate::error::{Error, FileError, Result, cannot};
+use crate::plan::{Plan, plan};
+use crate::report::{Method, Report};
+use crate::sys::{self, Mapped};
+
+/// Edits a file that is in memory. The result has the bytes that [`patch_file`] would write.
+pub fn patch_bytes(bytes: &[u8], edits: &Edits) -> Result<(Vec<u8>, Report), Error> {
+    let recovery = journal::recovery(bytes);
+    if recovery.is_empty() {
+        return patch_whole(bytes, edits);
+    }
+    let mut whole = bytes.to_vec();
+    let size = apply(&recovery, &mut whole);
+    patch_whole(&whole[..size], edits)
+}
+
+fn patch_whole(bytes: &[u8], edits: &Edits) -> Result<(Vec<u8>, Report)> {
+    let plan = plan(&Elf::parse(bytes)?, edits)?;
+    let mut patched = Vec::with_capacity(plan.end.0 as usize);
+    plan.write_all(bytes, &mut patched).map_err(cannot("write the result"))?;
+    Ok((patched, plan.report))
+}
+
+/// Edits a file, reading and writing only its metadata where that is safe.
+///
+/// Whenever this stops, by an error or a kill, the file loads and is wholly old or wholly new. A
+/// file that is read-only, privileged, in use, has other hard links or has data appended is replaced
+/// by an edited copy with the same mode, owner and extended attributes. A symlink is followed.
+pub fn patch_file(path: &Path, edits: &Edits, options: &Options) -> Result<Report, FileError> {
+    let output = separate_output(path, options);
+    let here = |error: Error| error.at(path);
+    let source = Source::open(path, output.is_none() && !options.dry_run).map_err(here)?;
+
+    // The plan is for the file as it is once any interrupted commit is finished.
+    let found = Mapped::of(&source.file).map_err(here)?;
+    let recovery = journal::recovery(&found);
+    let mut recovered;
+    let data = if recovery.is_empty() {
+        &found[..]
+    } else {
+        recovered = sys::map_private(&source.file).map_err(here)?;
+        let size = apply(&recovery, &mut recovered);
+        &recovered[..size]
+    };
+    let file = Elf::parse(data).map_err(here)?;
+    let plan = plan(&file, edits).map_err(here)?;
+
+    let method = match output {
+        Some(_) => Method::Copy,
+        None if plan.writes.is_empty() && recovery.is_empty() => Method::Nothing,
+        None if options.keep_inode => Method::InPlace,
+        None => source
+            .reason_to_replace(file.described_end() < file.end())
+            .map_or(Method::InPlace, Method::Replace),
+    };
+    match (method, output) {
+        _ if options.dry_run => {}
+        (Method::Nothing, _) => {}
+        (Method::InPlace, _) => {
+            edit_in_place(source, &recovery, &file, &plan, options.sync).map_err(here)?
+        }
+        (_, Some(output)) if options.keep_inode && output.exists() => {
+            overwrite(output, data, &plan).map_err(|error| error.at(output))?;
+        }
+        _ => write_new(&source, path, output, options, |out| {
+            let writes =
+                plan.writes.iter().map(|write| Step::Write(write.offset, (&*write.bytes).into()));
+            let steps: Vec<Step> = writes.chain([Step::Cut(plan.end)]).collect();
+            sys::copy(&source.file, out)
+                .and_then(|()| journal::run(out, &recovery, false))
+                .and_then(|()| journal::run(out, &steps, false))
+                .map_err(cannot("write the edited copy"))
+        })?,
+    }
+    Ok(Report { method, ..plan.report })
+}
+
+/// Replaces a file, or writes [`Options::output`], with what `write` puts in a new, empty one.
+///
+/// The new file takes the name only once it is complete, and with the old one's mode, owner and
+/// extended attributes. A dry run does not call `write`.
+pub fn replace_file(
+    path: &Path,
+    options: &Options,
+    write: impl FnOnce(&mut File) -> Result<(), Error>,
+) -> Result<(), FileError> {
+    if options.dry_run {
+        return Ok(());
+    }
+    let output = separate_output(path, options);
+    let source = Source::open(path, output.is_none()).map_err(|error| error.at(path))?;
+    write_new(&source, path, output, options, write)
+}
+
+/// The output, unless it is only the input again.
+fn separate_output<'a>(path: &Path, options: &'a Options) -> Option<&'a Path> {
+    let output = options.output.as_deref()?;
+    let is_input = match options.keep_inode {
+        true => fs::metadata(path)
+            .is_ok_and(|a| fs::metadata(output).is_ok_and(|b| is_same_file(&a, &b))),
+        false => {
+            fs::canonicalize(path).is_ok_and(|a| fs::canonicalize(output).is_ok_and(|b| a == b))
+        }
+    };
+    (!is_input).then_some(output)
+}
+
+/// Runs steps on bytes in memory, and returns how many of them are left.
+fn apply(steps: &[Step], data: &mut [u8]) -> usize {
+    let mut size = data.len();
+    for step in steps {
+        match step {
+            Step::Write(offset, bytes) => {
+                data[offset.0 as usize..][..bytes.len()].copy_from_slice(bytes)
+            }
+            Step::Cut(end) => size = end.0 as usize,
+            Step::Barrier => {}
+        }
+    }
+    size
+}
+
+fn edit_in_place(
+    source: Source,
+    recovery: &[Step],
+    file: &Elf,
+    plan: &Plan,
+    sync: bool,
+) -> Result<()> {
+    let privileges = source.is_privileged().then(|| Attributes::of(&source.file));
+    let privileges = privileges.transpose().map_err(cannot("read its attributes"))?;
+    if let Some(refusal) = source.refusal {
+        return Err(cannot("open it for writing")(refusal));
+    }
+    journal::run(&source.file, recovery, sync).map_err(Error::Unfinished)?;
+    let committed = journal::commit(&source.file, file, plan, sync);
+    committed.and(privileges.map_or(Ok(()), |privileges| privileges.apply(&source.file)))
+}
+
+/// Writes into an existing file, which may be a pipe.
+fn overwrite(output: &Path, old: &[u8], plan: &Plan) -> Result<()> {
+    let mut out = BufWriter::new(File::create(output).map_err(cannot("open it for writing"))?);
+    plan.write_all(old, &mut out).and_then(|()| out.flush()).map_err(cannot("write it"))
+}
+
+fn write_new(
+    source: &Source,
+    path: &Path,
+    output: Option<&Path>,
+    options: &Options,
+    write: impl FnOnce(&mut File) -> Result<()>,
+) -> Result<(), FileError> {
+    let destination = output.unwrap_or(path);
+    let attributes = Attributes::of(&source.file)
+        .map_err(|error| cannot("read its attributes")(error).at(path))?;
+    let create = || {
+        if destination.exists() {
+            sys::require_regular_file(destination)?;
+        }
+        // patchelf's new files are executable whatever the input was.
+        let mode = if options.keep_inode { 0o777 } else { 0o600 };
+        let mut new = Replacement::create(destination, mode).map_err(|source| match output {
+            Some(_) => Error::Io { action: "create it", source },
+            None => Error::CannotReplace { action: "create a copy beside it", source },
+        })?;
+        write(&mut new.file)?;
+        match output {
+            None => attributes.apply(&new.file)?,
+            Some(_) if options.keep_inode => {}
+            Some(_) => attributes.apply_permissions(&new.file).map_err(cannot("set its mode"))?,
+        }
+        new.publish(options.sync).map_err(cannot("put the edited copy in place"))
+    };
+    create().map_err(|error| error.at(destination))
+}

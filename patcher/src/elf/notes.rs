@@ -1,0 +1,69 @@
+//! Notes.
+
+use std::ops::Range;
+
+use super::{Format, Record};
+
+record! {
+    NoteHeader(NoteHeader32, NoteHeader32) {
+        name_size: u32 = n_namesz,
+        contents_size: u32 = n_descsz,
+        kind: u32 = n_type,
+    }
+}
+
+/// A note's owner, with its final NUL, and type.
+#[derive(Clone, Copy)]
+pub(crate) struct NoteKind(&'static [u8], u32);
+
+/// The libraries that a file may `dlopen`, as JSON.
+pub(crate) const DLOPEN: NoteKind = NoteKind(b"FDO\0", 0x407c_0c0a);
+/// Where each needed library is, for NixOS's loader.
+pub(crate) const RESOLUTION_CACHE: NoteKind = NoteKind(b"NixOS\0", 0x63a8_6cb6);
+
+pub(crate) struct Note<'a> {
+    /// The bytes of the whole note, among those that were searched.
+    pub span: Range<usize>,
+    pub contents: &'a [u8],
+}
+
+impl NoteKind {
+    /// The notes of this kind in a segment of this alignment. A damaged note ends the search.
+    pub fn find(self, format: Format, bytes: &[u8], align: u64) -> Vec<Note<'_>> {
+        let align = if align == 8 { 8 } else { 4 };
+        let mut found = Vec::new();
+        let mut start = 0;
+        while let Some(header) = format.decode_at::<NoteHeader>(bytes, start) {
+            let part = |at: usize, size: u32| bytes.get(at..)?.get(..size as usize);
+            let name_at = start + NoteHeader::size(format);
+            let Some(name) = part(name_at, header.name_size) else { break };
+            let contents_at = (name_at + name.len()).next_multiple_of(align);
+            let Some(contents) = part(contents_at, header.contents_size) else { break };
+            let end = (contents_at + contents.len()).next_multiple_of(align).min(bytes.len());
+            if (name, header.kind) == (self.0, self.1) {
+                found.push(Note { span: start..end, contents });
+            }
+            start = end;
+        }
+        found
+    }
+
+    pub fn encode(self, format: Format, contents: &[u8]) -> Vec<u8> {
+        let Self(name, kind) = self;
+        let header =
+            NoteHeader { name_size: name.len() as u32, contents_size: contents.len() as u32, kind };
+        let mut out = format.encode_all([header]);
+        for part in [name, contents] {
+            out.extend(part);
+            out.resize(out.len().next_multiple_of(4), 0);
+        }
+        out
+    }
+}
+
+/// Turns the note that fills `bytes` into one that says nothing.
+pub(crate) fn blank(format: Format, bytes: &mut [u8]) {
+    bytes.fill(0);
+    let contents_size = (bytes.len() - NoteHeader::size(format)) as u32;
+    NoteHeader { contents_size, ..NoteHeader::default() }.encode(format, bytes);
+}

@@ -1,0 +1,98 @@
+//! The dynamic symbol table, and the tables that index it.
+
+use object::elf;
+
+use super::dynamic::Dynamic;
+use super::hash::{GnuHash, SysvHash};
+use super::relocations::Relocations;
+use super::{Elf, Place, limits};
+use crate::error::Result;
+
+record! {
+    /// A symbol.
+    Sym(Sym32, Sym64) {
+        name: u32 = st_name,
+        info: u8 = st_info,
+        other: u8 = st_other,
+        section: u16 = st_shndx,
+        value: u64 = st_value,
+        size: u64 = st_size,
+    }
+}
+
+impl Sym {
+    pub fn is_defined(&self) -> bool {
+        self.section != 0
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.info >> 4 == elf::STB_LOCAL.0
+    }
+
+    pub fn is_weak(&self) -> bool {
+        self.info >> 4 == elf::STB_WEAK.0
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Symbols {
+    pub list: Vec<Sym>,
+    pub place: Option<Place>,
+    /// Each symbol's version index. Empty in a file without versions.
+    pub versions: Vec<u16>,
+    pub versions_place: Option<Place>,
+    pub gnu_hash: Option<GnuHash>,
+    pub sysv_hash: Option<SysvHash>,
+    pub relocations: Vec<Relocations>,
+}
+
+impl Symbols {
+    pub fn read(file: &Elf, dynamic: &Dynamic) -> Result<Self> {
+        let mut symbols = Self {
+            gnu_hash: GnuHash::read(file, dynamic)?,
+            sysv_hash: SysvHash::read(file, dynamic)?,
+            relocations: Relocations::read_all(file, dynamic)?,
+            ..Self::default()
+        };
+        let Some(address) = dynamic.address(elf::DT_SYMTAB) else { return Ok(symbols) };
+        let section =
+            file.sections.iter().find(|s| s.kind == elf::SHT_DYNSYM && s.address == address);
+        let count = section
+            .map_or_else(|| symbols.count(file, dynamic), |s| s.size / file.size_of::<Sym>());
+        let place = file.locate(
+            address,
+            limits::SYMBOLS.check(count)? * file.size_of::<Sym>(),
+            "the symbol table",
+        )?;
+        symbols.list = file.format.decode_all(file.bytes(place.offsets())).collect();
+        symbols.place = Some(place);
+
+        if let Some(address) = dynamic.address(elf::DT_VERSYM) {
+            let place = file.locate(address, 2 * count, "the symbol version table")?;
+            let indices = file.bytes(place.offsets()).chunks_exact(2);
+            symbols.versions = indices.map(|index| file.format.get(index) as u16).collect();
+            symbols.versions_place = Some(place);
+        }
+        Ok(symbols)
+    }
+
+    /// The dynamic table does not say how many symbols there are, but what indexes them does.
+    fn count(&self, file: &Elf, dynamic: &Dynamic) -> u64 {
+        let on_mips = dynamic.get(elf::DT_MIPS_SYMTABNO).filter(|_| file.is_mips());
+        let stated = on_mips.or(self.sysv_hash.as_ref().map(|hash| hash.symbol_count));
+        let slots = self.gnu_hash.as_ref().map_or(1..1, |hash| hash.slots.clone());
+        match stated {
+            Some(count) => count,
+            None if !slots.is_empty() => slots.end as u64,
+            // With nothing to export, bfd writes an empty hash table that ignores the imports.
+            None => {
+                let used = self.relocations.iter().flat_map(|table| table.symbols(file));
+                used.map(|index| index + 1).fold(slots.end as u64, u64::max)
+            }
+        }
+    }
+
+    pub fn names<'a>(&self, dynamic: &Dynamic<'a>) -> Result<Vec<&'a [u8]>> {
+        dynamic.strings.get_all(self.list.iter().map(|symbol| symbol.name.into()))
+    }
+}

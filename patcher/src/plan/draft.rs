@@ -1,0 +1,174 @@
+//! A file as it will be, before anything is given a place.
+
+use std::ops::Range;
+
+use object::elf;
+
+use super::linkage::{Entry, Original};
+use super::tables::{self, Anchor, Role, Table};
+use crate::elf::{Elf, Header, Offset, Place, Section, Segment, overlap, uncovered};
+use crate::error::{Error, Result};
+
+/// A header, and the table that it describes, if that is one of ours to move.
+#[derive(Clone, Copy)]
+pub(crate) struct Anchored<T> {
+    pub header: T,
+    pub anchor: Option<Anchor>,
+}
+
+pub(crate) struct Draft<'a> {
+    pub header: Header,
+    pub tables: Vec<Table>,
+    /// The program headers, without PT_NULL slots and without the annex.
+    pub segments: Vec<Anchored<Segment>>,
+    pub sections: Vec<Anchored<Section>>,
+    /// The sections' names, if they grew.
+    pub section_names: Option<Vec<u8>>,
+    pub dynamic: Vec<Entry<'a>>,
+    /// The last PT_LOAD, if it holds nothing but tables. An earlier edit appended it, and this one
+    /// lays it out afresh.
+    pub annex: Option<Segment>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(file: &Elf<'a>, linkage: Option<&Original>) -> Result<Self> {
+        let tables = tables::inventory(file, linkage)?;
+        let segments =
+            file.segments.iter().filter(|segment| segment.kind != elf::PT_NULL).map(|&header| {
+                let anchor = match Role::of_segment(file, header.kind) {
+                    Some(Role::ProgramHeaders) => {
+                        Some(Anchor { table: tables::PROGRAM_HEADERS, skip: 0 })
+                    }
+                    Some(role) => tables::anchor(&tables, header.place().offsets())
+                        .filter(|a| tables[a.table].role == role),
+                    None => None,
+                };
+                Anchored { header, anchor }
+            });
+        let sections = file.sections.iter().map(|&header| {
+            let anchor =
+                header.is_loaded().then(|| tables::anchor(&tables, header.place().offsets()));
+            Anchored { header, anchor: anchor.flatten() }
+        });
+        let mut draft = Self {
+            header: file.header,
+            segments: segments.collect(),
+            sections: sections.collect(),
+            tables,
+            section_names: None,
+            dynamic: Vec::new(),
+            annex: None,
+        };
+        draft.annex = draft.find_annex(file);
+        draft.segments.retain(|segment| Some(segment.header) != draft.annex);
+        Ok(draft)
+    }
+
+    pub fn index_of(&self, role: Role) -> Option<usize> {
+        self.tables.iter().position(|table| table.role == role)
+    }
+
+    /// Gives new contents to the table that the file has at `place`.
+    pub fn replace(&mut self, place: Option<Place>, bytes: Vec<u8>) {
+        let offset = place.map(|place| place.offset);
+        if let Some(table) =
+            self.tables.iter_mut().find(|table| table.home.map(|home| home.offset) == offset)
+        {
+            table.set(bytes);
+        }
+    }
+
+    pub fn add_table(&mut self, table: Table) -> Anchor {
+        self.tables.push(table);
+        Anchor { table: self.tables.len() - 1, skip: 0 }
+    }
+
+    /// Describes a new table with a section, since `strip` keeps only what is in one.
+    pub fn add_section(&mut self, file: &Elf, header: Section, anchor: Anchor) -> Result<()> {
+        // From here on, the count would need the extended numbering.
+        if self.sections.len() + 1 >= 0xff00 {
+            return Err(Error::Unsupported(
+                "has too many sections to add one; strip it first".into(),
+            ));
+        }
+        if !file.sections.is_empty() {
+            self.sections.push(Anchored { header, anchor: Some(anchor) });
+        }
+        Ok(())
+    }
+
+    /// The offset of a name among the sections' names.
+    pub fn section_name(&mut self, file: &Elf, name: &str) -> u32 {
+        let Some(index) = file.section_names() else { return 0 };
+        let stored = file.bytes(file.sections[index].place().offsets());
+        let name = [name.as_bytes(), b"\0"].concat();
+        let found = memchr::memmem::find(self.section_names.as_deref().unwrap_or(stored), &name);
+        found.unwrap_or_else(|| {
+            let names = self.section_names.get_or_insert_with(|| stored.to_vec());
+            names.extend(&name);
+            names.len() - name.len()
+        }) as u32
+    }
+
+    pub fn in_annex(&self, table: &Table) -> bool {
+        self.annex.is_some_and(|annex| overlap(&annex.place().offsets(), &table.offsets()))
+    }
+
+    /// Whether a header says that `range`, within `load`, holds something that cannot move.
+    pub fn is_pinned(&self, file: &Elf, range: &Range<Offset>, load: Option<&Segment>) -> bool {
+        let touches = |place: Place| overlap(&place.offsets(), range);
+        let sections = self
+            .sections
+            .iter()
+            .zip(&file.sections)
+            .filter(|(_, s)| s.has_contents() && touches(s.place()));
+        let mut segments =
+            self.segments.iter().filter(|s| s.anchor.is_none() && Some(&s.header) != load);
+        // Code finds a section whose name is a C identifier through `__start_NAME`.
+        let is_addressed =
+            |section| file.section_name(section).is_some_and(|name| !name.contains(&b'.'));
+        let mut tables = self.tables.iter().filter(|table| table.role == Role::OriginalDynamic);
+        sections.into_iter().any(|(draft, section)| draft.anchor.is_none() || is_addressed(section))
+            || segments.any(|segment| touches(segment.header.place()))
+            || tables.any(|table| overlap(&table.offsets(), range))
+    }
+
+    /// The parts of `range` that no table takes.
+    pub fn gaps(&self, range: Range<Offset>) -> Vec<Range<Offset>> {
+        let mut taken: Vec<_> = self.tables.iter().map(Table::offsets).collect();
+        taken.sort_by_key(|range| range.start);
+        uncovered(range, &taken)
+    }
+
+    /// Going by contents rather than by a mark, this knows the annex after `strip`, and takes over
+    /// one that patchelf made.
+    fn find_annex(&self, file: &Elf) -> Option<Segment> {
+        let last = file.loads().max_by_key(|load| load.address)?;
+        let range = last.place().offsets();
+        let roles = || {
+            self.tables
+                .iter()
+                .filter(|table| overlap(&table.offsets(), &range))
+                .map(|table| table.role)
+        };
+        let moved_dynamic = self.index_of(Role::OriginalDynamic).is_some();
+        let is_padding = |gap: Range<Offset>| match file.bytes(gap) {
+            // Without sections, zeros may be data.
+            bytes if file.sections.is_empty() => {
+                bytes.len() < 8 && bytes.iter().all(|&byte| byte == 0)
+            }
+            // patchelf overwrites what it vacates with letters.
+            bytes => bytes.iter().all(|byte| matches!(byte, 0 | b'X' | b'Z')),
+        };
+        let is_annex = last.offset > Offset(0)
+            && file.loads().count() > 1
+            && last.file_size == last.memory_size
+            && !last.has(elf::PF_X)
+            // A linker may give a segment to the dynamic table alone, and to nothing else of ours.
+            && roles().any(|role| role != Role::Dynamic || moved_dynamic)
+            && !overlap(&file.section_table(), &range)
+            && !self.is_pinned(file, &range, Some(last))
+            && self.gaps(range.clone()).into_iter().all(is_padding);
+        is_annex.then_some(*last)
+    }
+}

@@ -1,0 +1,96 @@
+//! Choosing the offset and address of an appended segment.
+
+use super::layout::ALIGN;
+use crate::elf::{Address, Elf, Offset, Place, Segment, limits};
+use crate::error::{Error, Result, malformed};
+
+/// Whether a segment is to be in step with the first one: the same distance from offset to address.
+///
+/// Old kernels find the program headers only so, and old `ldconfig` the strings. It costs padding
+/// where the file is shorter than its memory image. See "Loader rules" in docs/architecture.md.
+#[derive(Clone, Copy)]
+pub(crate) enum Step {
+    Required,
+    /// If it takes at most this much padding.
+    Within(u64),
+}
+
+pub(crate) struct Site {
+    pub page_size: u64,
+    /// The first page that no other segment touches.
+    floor: Address,
+    /// The top of the file's address space, and of its offsets.
+    ceiling: u64,
+    first: Segment,
+}
+
+impl Site {
+    pub fn new(
+        file: &Elf,
+        segments: impl Iterator<Item = Segment>,
+        least_page_size: u64,
+    ) -> Result<Self> {
+        let loads: Vec<Segment> = segments.filter(Segment::is_load).collect();
+        let page_size =
+            loads.iter().map(|load| load.align).fold(least_page_size.max(4096), u64::max);
+        let first = loads.first().filter(|_| page_size.is_power_of_two());
+        let first = *first.ok_or_else(|| {
+            malformed("it has no loaded segment, or one with an impossible alignment")
+        })?;
+        let top = loads.iter().map(|load| load.memory().end).fold(Address(0), Address::max);
+        let ceiling = if file.format.wide { 1 << 63 } else { 1 << 32 };
+        Ok(Self { page_size, floor: top.align_up(page_size), ceiling, first })
+    }
+
+    /// Whether a segment can stay where it is.
+    pub fn suits(&self, segment: &Segment, step: Step) -> bool {
+        segment.address >= self.floor
+            && segment.offset.0.is_multiple_of(ALIGN)
+            && distance(segment).is_multiple_of(self.page_size)
+            && (distance(segment) == distance(&self.first) || !matches!(step, Step::Required))
+    }
+
+    /// A place for `size` bytes, at or behind `start`.
+    pub fn find(&self, start: Offset, size: u64, step: Step) -> Result<Place> {
+        let start = start.align_up(ALIGN);
+        let most = match step {
+            Step::Required => limits::PADDING.most,
+            Step::Within(most) => most,
+        };
+        let padding = (self.floor - self.first.address).saturating_sub(start - self.first.offset);
+        let offset = start + padding;
+        let in_step =
+            Place { offset, address: self.first.address + (offset - self.first.offset), size };
+        // Behind gigabytes of debug information, being in step would waste as much address space.
+        let is_cheap = padding <= most && in_step.address - self.floor <= limits::PADDING.most;
+        let is_possible = distance(&self.first).is_multiple_of(self.page_size);
+        match step {
+            Step::Required if padding > most => Err(limits::PADDING.exceeded()),
+            Step::Required if !is_possible => Err(Error::Unsupported(
+                "its first segment is not aligned to the page size; use a smaller page size".into(),
+            )),
+            Step::Required => self.check(in_step),
+            Step::Within(_) if is_cheap && is_possible && self.check(in_step).is_ok() => {
+                Ok(in_step)
+            }
+            Step::Within(_) => self.check(Place {
+                offset: start,
+                address: self.floor + start.0 % self.page_size,
+                size,
+            }),
+        }
+    }
+
+    pub fn check(&self, place: Place) -> Result<Place> {
+        if place.addresses().end.0.max(place.offsets().end.0) >= self.ceiling {
+            return Err(Error::Unsupported(
+                "has no addresses left behind its last segment; link it lower".into(),
+            ));
+        }
+        Ok(place)
+    }
+}
+
+fn distance(segment: &Segment) -> u64 {
+    segment.address.0.wrapping_sub(segment.offset.0)
+}

@@ -1,0 +1,208 @@
+//! The tables that an edit may change or move: those that only the headers and the dynamic table
+//! point to. Everything else in a file is code or data, and keeps its address.
+
+use std::ops::Range;
+
+use object::elf;
+
+use super::linkage::Original;
+use crate::elf::{Address, Elf, Offset, Place, Section, Segment, overlap};
+use crate::error::{Result, malformed};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    ProgramHeaders,
+    Interpreter,
+    Notes,
+    MipsInfo,
+    Dynamic,
+    /// The dynamic table at `_DYNAMIC`, once the loader's has moved.
+    OriginalDynamic,
+    Strings,
+    Symbols,
+    SymbolVersions,
+    VersionNeeds,
+    VersionDefinitions,
+    GnuHash,
+    SysvHash,
+    Relocations,
+}
+
+impl Role {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::ProgramHeaders => "program headers",
+            Self::Interpreter => "interpreter",
+            Self::Notes => "notes",
+            Self::MipsInfo => "MIPS ABI information",
+            Self::Dynamic => "dynamic table",
+            Self::OriginalDynamic => "dynamic table at _DYNAMIC",
+            Self::Strings => "dynamic strings",
+            Self::Symbols => "dynamic symbols",
+            Self::SymbolVersions => "symbol versions",
+            Self::VersionNeeds => "version needs",
+            Self::VersionDefinitions => "version definitions",
+            Self::GnuHash => "GNU hash table",
+            Self::SysvHash => "SysV hash table",
+            Self::Relocations => "relocations",
+        }
+    }
+
+    /// The table that a program header of this type describes.
+    pub fn of_segment(file: &Elf, kind: elf::ProgramType) -> Option<Self> {
+        match kind {
+            elf::PT_PHDR => Some(Self::ProgramHeaders),
+            elf::PT_INTERP => Some(Self::Interpreter),
+            elf::PT_DYNAMIC => Some(Self::Dynamic),
+            elf::PT_NOTE | elf::PT_GNU_PROPERTY => Some(Self::Notes),
+            elf::PT_MIPS_REGINFO | elf::PT_MIPS_ABIFLAGS if file.is_mips() => Some(Self::MipsInfo),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) struct Table {
+    pub role: Role,
+    /// Where it is now, with all its room. A new table has no home.
+    pub home: Option<Place>,
+    pub align: u64,
+    /// Its size after the edit. A table of size zero is dropped.
+    pub size: u64,
+    edited: Option<Vec<u8>>,
+}
+
+impl Table {
+    pub fn new(role: Role, align: u64) -> Self {
+        Self { role, home: None, align, size: 0, edited: None }
+    }
+
+    pub fn set(&mut self, bytes: Vec<u8>) {
+        self.size = bytes.len() as u64;
+        self.edited = Some(bytes);
+    }
+
+    pub fn is_edited(&self) -> bool {
+        self.edited.is_some()
+    }
+
+    pub fn bytes<'a>(&'a self, file: &Elf<'a>) -> &'a [u8] {
+        self.edited.as_deref().unwrap_or_else(|| file.bytes(self.offsets()))
+    }
+
+    /// The bytes of the file that it takes now.
+    pub fn offsets(&self) -> Range<Offset> {
+        self.home.unwrap_or_default().offsets()
+    }
+}
+
+/// A position within a table, which follows the table when it moves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Anchor {
+    pub table: usize,
+    pub skip: u64,
+}
+
+/// The program headers are always the first table.
+pub(crate) const PROGRAM_HEADERS: usize = 0;
+
+/// Lists a file's tables. They do not overlap.
+pub(crate) fn inventory(file: &Elf, linkage: Option<&Original>) -> Result<Vec<Table>> {
+    let word = file.format.word() as u64;
+    let mut tables = Vec::new();
+    let mut add = |role, place: Option<Place>, align| {
+        tables.extend(place.map(|home| Table {
+            home: Some(home),
+            size: home.size,
+            ..Table::new(role, align)
+        }));
+    };
+    add(Role::ProgramHeaders, Some(program_headers(file)), word);
+    for (role, place, align) in described_by_segments(file) {
+        add(role, Some(place), align);
+    }
+    if let Some(Original { dynamic, symbols, versions, home }) = linkage {
+        add(Role::Dynamic, Some(dynamic.place), word);
+        add(Role::OriginalDynamic, *home, word);
+        add(Role::GnuHash, symbols.gnu_hash.as_ref().map(|hash| hash.place), word);
+        add(Role::SysvHash, symbols.sysv_hash.as_ref().map(|hash| hash.place), word);
+        add(Role::Symbols, symbols.place, word);
+        add(Role::SymbolVersions, symbols.versions_place, 2);
+        add(Role::VersionNeeds, versions.needs_place, word);
+        add(Role::VersionDefinitions, versions.definitions_place, word);
+        for relocations in &symbols.relocations {
+            add(Role::Relocations, Some(relocations.place), word);
+        }
+        add(Role::Strings, Some(dynamic.strings_place), 1);
+    }
+
+    for table in &mut tables[PROGRAM_HEADERS + 1..] {
+        take_in_padding(file, table);
+    }
+    let mut taken: Vec<_> =
+        tables.iter().map(|table| (table.offsets(), table.role.label())).collect();
+    taken.push((Offset(0)..Offset(file.size_of::<crate::elf::Header>()), "file header"));
+    taken.push((file.section_table(), "section headers"));
+    taken.retain(|(range, _)| !range.is_empty());
+    taken.sort_by_key(|(range, _)| range.start);
+    match taken.windows(2).find(|pair| overlap(&pair[0].0, &pair[1].0)) {
+        Some(pair) => Err(malformed(format!("its {} and its {} overlap", pair[0].1, pair[1].1))),
+        None => Ok(tables),
+    }
+}
+
+fn program_headers(file: &Elf) -> Place {
+    let range = file.segment_table();
+    let load = file.loads().map(Segment::place).find(|load| load.offsets().contains(&range.start));
+    let address = load.map_or(Address(0), |load| load.address + (range.start - load.offset));
+    Place { offset: range.start, address, size: range.end - range.start }
+}
+
+/// The loaded tables that only a program header points to.
+fn described_by_segments(file: &Elf) -> Vec<(Role, Place, u64)> {
+    let mut segments: Vec<_> =
+        file.segments.iter().filter(|segment| segment.file_size > 0).collect();
+    segments.sort_by_key(|segment| (segment.offset, std::cmp::Reverse(segment.file_size)));
+    let mut found: Vec<(Role, Place, u64)> = Vec::new();
+    for segment in segments {
+        let role = Role::of_segment(file, segment.kind);
+        let Some(role @ (Role::Interpreter | Role::Notes | Role::MipsInfo)) = role else {
+            continue;
+        };
+        let place = segment.place();
+        if file.locate(place.address, place.size, "").ok() != Some(place) {
+            continue;
+        }
+        match found.last_mut() {
+            // PT_GNU_PROPERTY names bytes that a PT_NOTE names too.
+            Some((Role::Notes, outer, _))
+                if role == Role::Notes && overlap(&outer.offsets(), &place.offsets()) =>
+            {
+                outer.size = outer.size.max(place.offsets().end - outer.offset);
+            }
+            _ if role == Role::Interpreter => found.push((role, place, 1)),
+            _ => found.push((role, place, if segment.align >= 8 { 8 } else { 4 })),
+        }
+    }
+    found
+}
+
+/// A table's section may be longer than what the loader reads of it.
+fn take_in_padding(file: &Elf, table: &mut Table) {
+    let Some(home) = &mut table.home else { return };
+    let longer = |section: &&Section| {
+        section.is_loaded() && section.offset == home.offset && section.size > home.size
+    };
+    let Some(section) = file.sections.iter().find(longer) else { return };
+    // A linker script may gather a table and data in one section, which then cannot move.
+    if section.kind != elf::SHT_PROGBITS && file.locate(home.address, section.size, "").is_ok() {
+        (home.size, table.size) = (section.size, section.size);
+    }
+}
+
+/// The table that holds all of `range`.
+pub(crate) fn anchor(tables: &[Table], range: Range<Offset>) -> Option<Anchor> {
+    let holds =
+        |table: &Table| table.offsets().contains(&range.start) && range.end <= table.offsets().end;
+    let table = tables.iter().position(holds)?;
+    Some(Anchor { table, skip: range.start - tables[table].offsets().start })
+}

@@ -1,0 +1,134 @@
+//! The system calls that the standard library lacks, and all of this crate's `unsafe`.
+#![allow(unsafe_code)]
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Seek};
+use std::ops::Deref;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use memmap2::{Mmap, MmapMut, MmapOptions};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, SeekFrom};
+
+use crate::error::{Error, FileError, Result, cannot};
+
+/// A file's bytes. Only the pages that are looked at are read.
+pub(crate) struct Mapped(Mmap);
+
+impl Mapped {
+    pub fn open(path: &Path) -> Result<Self, FileError> {
+        let file =
+            require_regular_file(path).and_then(|()| File::open(path).map_err(cannot("open it")));
+        file.and_then(|file| Self::of(&file)).map_err(|error| error.at(path))
+    }
+
+    pub fn of(file: &File) -> Result<Self> {
+        // SAFETY: the bytes must not change while they are in use. Another elfpatch sees the file as
+        // in use and replaces it by rename, and our own commit copies what it needs of the bytes
+        // that it overwrites. Nothing can stop another program from writing to the file.
+        unsafe { Mmap::map(file) }.map(Self).map_err(cannot("read it"))
+    }
+}
+
+impl Deref for Mapped {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// A file's bytes, to be changed in memory alone.
+pub(crate) fn map_private(file: &File) -> Result<MmapMut> {
+    // SAFETY: as for `Mapped::of`.
+    unsafe { MmapOptions::new().no_reserve_swap().map_copy(file) }.map_err(cannot("read it"))
+}
+
+/// Checked before opening, since opening a pipe would wait for a writer.
+pub(crate) fn require_regular_file(path: &Path) -> Result<()> {
+    match fs::metadata(path).map_err(cannot("open it"))?.file_type() {
+        kind if kind.is_file() => Ok(()),
+        kind if kind.is_dir() => Err(Error::NotAFile("a directory")),
+        _ => Err(Error::NotAFile("a device, pipe or socket")),
+    }
+}
+
+/// Whether nobody else has the file open or loaded. If so, then until `file` is closed, whoever
+/// opens it waits.
+pub(crate) fn claim(file: &File, metadata: &Metadata) -> bool {
+    /// The same on every Linux port but PA-RISC. The libc crate lacks it.
+    const F_SETSIG: libc::c_int = 10;
+    // SAFETY: both calls take an open descriptor and an integer. A waiting opener is announced by
+    // SIGIO, which would kill us, unless we ask for a signal that is ignored by default.
+    let leased = unsafe {
+        libc::fcntl(file.as_raw_fd(), F_SETSIG, libc::SIGURG) == 0
+            && libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_WRLCK) == 0
+    };
+    // Only a file's owner gets a lease, and not on every file system.
+    leased
+        || io::Error::last_os_error().kind() != io::ErrorKind::WouldBlock
+            && !is_mapped_elsewhere(metadata)
+}
+
+fn is_mapped_elsewhere(metadata: &Metadata) -> bool {
+    let Ok(processes) = fs::read_dir("/proc") else { return true };
+    let (inode, us) = (metadata.ino().to_string(), std::process::id());
+    let is_other = |name: &str| name.parse::<u32>().is_ok_and(|process| process != us);
+    processes.flatten().filter(|entry| entry.file_name().to_str().is_some_and(is_other)).any(
+        |entry| {
+            // Overlay file systems show another device here. A chance match only costs a copy.
+            let maps = fs::read(entry.path().join("maps")).unwrap_or_default();
+            String::from_utf8_lossy(&maps)
+                .lines()
+                .any(|line| line.split_whitespace().nth(4) == Some(&inode))
+        },
+    )
+}
+
+/// Fills the empty file `to` from `from`: as a reflink where there are such, and keeping holes.
+pub(crate) fn copy(mut from: &File, mut to: &File) -> io::Result<()> {
+    if rustix::fs::ioctl_ficlone(to, from).is_ok() {
+        return Ok(());
+    }
+    let metadata = from.metadata()?;
+    let size = metadata.len();
+    // Looking for holes reads a file's whole map, so it is for files that have some.
+    let is_sparse = metadata.blocks() < size / 1024;
+    let mut done = 0;
+    while done < size {
+        let seek = |position| {
+            if is_sparse {
+                rustix::fs::seek(from, position)
+            } else {
+                Err(rustix::io::Errno::NOTSUP)
+            }
+        };
+        let start = match seek(SeekFrom::Data(done)) {
+            Err(rustix::io::Errno::NXIO) => break,
+            start => start.unwrap_or(done),
+        };
+        done = seek(SeekFrom::Hole(start)).unwrap_or(size);
+        from.seek(io::SeekFrom::Start(start))?;
+        to.seek(io::SeekFrom::Start(start))?;
+        if io::copy(&mut from.take(done - start), &mut to)? < done - start {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    to.set_len(size)
+}
+
+/// A file in `dir` that vanishes unless it is [`link`]ed, if the system has such.
+pub(crate) fn create_unnamed(dir: &Path, mode: u32) -> Option<File> {
+    let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(dir, flags, Mode::from_raw_mode(mode)).ok()?);
+    Path::new(&path_in_proc(&file)).exists().then_some(file)
+}
+
+pub(crate) fn link(unnamed: &File, path: &Path) -> io::Result<()> {
+    Ok(rustix::fs::linkat(CWD, path_in_proc(unnamed), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+}
+
+fn path_in_proc(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}

@@ -11,6 +11,10 @@ mod symbols;
 mod verdict;
 mod versions;
 
+use std::path::Path;
+
+use crate::FileError;
+use crate::sys::Mapped;
 use dynamic::Dynamic;
 use image::Image;
 use symbols::Symbols;
@@ -30,6 +34,11 @@ pub fn check(bytes: &[u8]) -> Verdict {
     let checked = check_all(bytes, &mut verdict);
     verdict.record(checked);
     verdict
+}
+
+/// Judges a file, reading only its metadata. The error is for one that cannot be opened.
+pub fn check_file(path: &Path) -> Result<Verdict, FileError> {
+    Ok(check(&Mapped::open(path)?))
 }
 
 /// Stops at a fault that leaves the remaining rules nothing to stand on.

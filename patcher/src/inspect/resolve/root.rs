@@ -1,0 +1,75 @@
+//! Paths as a process would see them after `chroot`.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
+
+use rustix::io::Errno;
+
+use crate::FileError;
+use crate::error::cannot;
+
+/// The kernel's limit on the symbolic links in one path.
+const MOST_LINKS: usize = 40;
+
+pub struct Root(PathBuf);
+
+impl Root {
+    pub fn new(directory: &Path) -> Result<Self, FileError> {
+        // The final slash makes anything but a directory an error.
+        let real = fs::canonicalize(directory.join(""));
+        real.map(Self).map_err(|error| cannot("use it as the root")(error).at(directory))
+    }
+
+    /// Where a path of the system under the root is on this machine.
+    pub fn host(&self, path: impl AsRef<[u8]>) -> PathBuf {
+        let path = Path::new(OsStr::from_bytes(path.as_ref()));
+        path.strip_prefix("/").map_or_else(|_| path.to_owned(), |inside| self.0.join(inside))
+    }
+
+    /// Like [`fs::canonicalize`], but a path that enters the root cannot leave it.
+    pub fn follow(&self, path: &Path) -> io::Result<PathBuf> {
+        let mut real = PathBuf::from("/");
+        self.descend(&mut real, &std::path::absolute(path)?, &mut 0)?;
+        Ok(real)
+    }
+
+    fn descend(&self, real: &mut PathBuf, path: &Path, links: &mut usize) -> io::Result<()> {
+        for component in path.components() {
+            match component {
+                Component::RootDir if real.starts_with(&self.0) => real.clone_from(&self.0),
+                Component::RootDir => *real = "/".into(),
+                Component::ParentDir if *real != self.0 => drop(real.pop()),
+                Component::Normal(name) => {
+                    let next = real.join(name);
+                    if !next.symlink_metadata()?.is_symlink() {
+                        *real = next;
+                    } else if *links < MOST_LINKS {
+                        *links += 1;
+                        self.descend(real, &next.read_link()?, links)?;
+                    } else {
+                        return Err(Errno::LOOP.into());
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// A regular file's contents, by its path on this machine.
+    pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        self.follow(path).ok().filter(|real| real.is_file()).and_then(|real| fs::read(real).ok())
+    }
+
+    /// The sorted entries of a directory of the system under the root, as paths of that system.
+    pub fn list(&self, directory: &str) -> Vec<String> {
+        let entries = self.follow(&self.host(directory)).and_then(fs::read_dir);
+        let names = entries.into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let mut paths: Vec<_> =
+            names.map(|name| format!("{directory}/{}", name.display())).collect();
+        paths.sort();
+        paths
+    }
+}

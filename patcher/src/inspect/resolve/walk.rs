@@ -1,0 +1,177 @@
+//! Loading, breadth first: all that one object needs, before anything that those need.
+
+use std::collections::HashMap;
+use std::iter::successors;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::loader::Loader;
+use super::root::Root;
+use super::search::{Needer, Search, Step};
+use super::tree::{Dependency, Object, Reason, Resolution, Tree};
+use crate::error::cannot;
+use crate::{FileError, Info, Kind};
+
+struct Walk<'a> {
+    root: &'a Root,
+    loader: Loader,
+    library_path: &'a [u8],
+    objects: Vec<Object>,
+    /// For each object, the one that first needed it, and its `$ORIGIN`.
+    lineage: Vec<(Option<usize>, PathBuf)>,
+    by_name: HashMap<Vec<u8>, usize>,
+    by_inode: HashMap<(u64, u64), usize>,
+}
+
+/// Why the loader tries the next file.
+enum Skip {
+    Absent,
+    WrongMachine,
+}
+
+pub fn resolve(root: &Root, library_path: &[u8], file: &Path) -> Result<Tree, FileError> {
+    let real_path = root.follow(file).map_err(|error| cannot("open")(error).at(file))?;
+    let info = Info::read(&real_path).map_err(|failed| failed.error.at(file))?;
+    let interpreter = info.interpreter.clone();
+    let mut walk = Walk {
+        root,
+        loader: Loader::of(&info, root),
+        library_path,
+        objects: Vec::new(),
+        lineage: Vec::new(),
+        by_name: HashMap::new(),
+        by_inode: HashMap::new(),
+    };
+    walk.add(Object { path: file.to_owned(), real_path, info, dependencies: Vec::new() }, None);
+
+    if let Some(name) = interpreter {
+        let resolution = walk.try_steps(vec![Step::file(root.host(&name), Reason::Interpreter)], 0);
+        let dependency = Dependency { name, resolution, missing_versions: Vec::new() };
+        walk.objects[0].dependencies.push(dependency);
+    }
+    let mut needer = 0;
+    while let Some(object) = walk.objects.get(needer) {
+        for name in object.info.needed.clone() {
+            let resolution = walk.find(&name, needer);
+            let missing_versions = walk.missing_versions(&name, &resolution, needer);
+            walk.objects[needer].dependencies.push(Dependency {
+                name,
+                resolution,
+                missing_versions,
+            });
+        }
+        needer += 1;
+    }
+    Ok(Tree { objects: walk.objects })
+}
+
+impl Walk<'_> {
+    fn find(&mut self, name: &[u8], needer: usize) -> Resolution {
+        if let Some(&object) = self.by_name.get(name) {
+            return Resolution::Found { object, reason: Reason::AlreadyLoaded };
+        }
+        let steps = match &self.loader.path {
+            Some(path) if self.loader.answers_to(name) => {
+                vec![Step::file(path.clone(), Reason::Interpreter)]
+            }
+            _ => self.search(needer).steps(name),
+        };
+        let resolution = self.try_steps(steps, needer);
+        if let Resolution::Found { object, .. } = resolution
+            && !name.contains(&b'/')
+        {
+            self.by_name.insert(name.to_vec(), object);
+        }
+        resolution
+    }
+
+    fn search(&self, needer: usize) -> Search<'_> {
+        let chain = successors(Some(needer), |&object| self.lineage[object].0).map(|object| {
+            Needer { object, info: &self.objects[object].info, origin: &self.lineage[object].1 }
+        });
+        let Self { root, library_path, ref loader, .. } = *self;
+        Search { root, loader, library_path, chain: chain.collect() }
+    }
+
+    fn try_steps(&mut self, steps: Vec<Step>, needer: usize) -> Resolution {
+        let mut searched = Vec::new();
+        for Step { mut place, files } in steps {
+            for file in files {
+                match self.try_file(file, place.reason, needer) {
+                    Ok(resolution) => return resolution,
+                    Err(Skip::WrongMachine) => place.wrong_machine = true,
+                    Err(Skip::Absent) => {}
+                }
+            }
+            searched.push(place);
+        }
+        Resolution::Missing { searched }
+    }
+
+    fn try_file(
+        &mut self,
+        path: PathBuf,
+        reason: Reason,
+        needer: usize,
+    ) -> Result<Resolution, Skip> {
+        let real_path = self.root.follow(&path).map_err(|_| Skip::Absent)?;
+        if let Some(&object) = inode(&real_path).and_then(|inode| self.by_inode.get(&inode)) {
+            return Ok(Resolution::Found { object, reason: Reason::AlreadyLoaded });
+        }
+        rustix::fs::access(&real_path, rustix::fs::Access::READ_OK).map_err(|_| Skip::Absent)?;
+        let cause = match Info::read(&real_path) {
+            Err(FileError { error, .. }) => error.to_string(),
+            Ok(info) if info.machine != self.objects[0].info.machine => match self.loader.glibc {
+                Some(_) => return Err(Skip::WrongMachine),
+                None => format!("it is built for {}", info.machine),
+            },
+            Ok(info) if reason != Reason::Interpreter && !is_library(&info) => {
+                "it is not a shared library".to_owned()
+            }
+            Ok(info) => {
+                let object = Object { path, real_path, info, dependencies: Vec::new() };
+                return Ok(Resolution::Found { object: self.add(object, Some(needer)), reason });
+            }
+        };
+        Ok(Resolution::Unusable { path, reason, cause })
+    }
+
+    fn add(&mut self, object: Object, needer: Option<usize>) -> usize {
+        let index = self.objects.len();
+        // A program's origin comes from the kernel, which has followed its links. A library's is
+        // the directory in which it was found, even if what lay there was a link.
+        let path = if is_library(&object.info) { &object.path } else { &object.real_path };
+        let mut origin = std::path::absolute(path).unwrap_or_default();
+        origin.pop();
+        self.lineage.push((needer, origin));
+        // musl pays no heed to sonames.
+        if let Some(soname) = object.info.soname.clone().filter(|_| self.loader.glibc.is_some()) {
+            self.by_name.entry(soname).or_insert(index);
+        }
+        self.by_inode.extend(inode(&object.real_path).map(|inode| (inode, index)));
+        self.objects.push(object);
+        index
+    }
+
+    /// musl checks no versions, and glibc none against a library that defines none.
+    fn missing_versions(&self, name: &[u8], found: &Resolution, needer: usize) -> Vec<Vec<u8>> {
+        let &Resolution::Found { object, .. } = found else { return Vec::new() };
+        let defined = &self.objects[object].info.version_definitions;
+        if self.loader.glibc.is_none() || defined.is_empty() {
+            return Vec::new();
+        }
+        let needs = self.objects[needer].info.version_needs.iter();
+        needs
+            .filter(|need| need.library == name && !need.weak && !defined.contains(&need.version))
+            .map(|need| need.version.clone())
+            .collect()
+    }
+}
+
+fn is_library(info: &Info) -> bool {
+    info.kind == Kind::Library
+}
+
+fn inode(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
+}

@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod failure;
+mod patchelf;
 mod ui;
 
 use std::process::ExitCode;
@@ -10,7 +11,10 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
-    let cli = args::Cli::parse();
+    let cli = match patchelf::Command::from_env() {
+        Some(command) => args::Cli { command: command.into(), quiet: false },
+        None => args::Cli::parse(),
+    };
     let ui = ui::Ui::new(cli.quiet);
     match cli.command.run(&ui) {
         Ok(()) => ExitCode::SUCCESS,

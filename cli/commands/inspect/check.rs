@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use elfpatch_patcher::FileError;
 use elfpatch_patcher::inspect::{self, Finding, Verdict};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::FORMAT_VERSION;
+use super::{FORMAT_VERSION, path_text};
 use crate::failure::{Failure, Outcome};
 use crate::ui::Ui;
 
@@ -27,14 +28,10 @@ pub struct Args {
     json: bool,
 }
 
-type Checked = Result<Verdict, std::io::Error>;
+type Checked = Result<Verdict, FileError>;
 
 pub fn run(args: Args, ui: &Ui) -> Outcome {
-    let results: Vec<Checked> = args
-        .files
-        .par_iter()
-        .map(|file| std::fs::read(file).map(|bytes| inspect::check(&bytes)))
-        .collect();
+    let results: Vec<_> = args.files.par_iter().map(|file| inspect::check_file(file)).collect();
     let sound = results.iter().all(is_sound);
     let mut results = args.files.iter().zip(&results);
     if args.json {
@@ -51,7 +48,7 @@ fn is_sound(checked: &Checked) -> bool {
 }
 
 fn print(file: &Path, checked: &Checked, ui: &Ui) -> Outcome {
-    let file = file.display();
+    let file = path_text(file);
     match checked {
         Err(error) => ui.error(error),
         Ok(Verdict { faults, warnings, .. }) => {
@@ -71,7 +68,7 @@ fn to_json(file: &Path, checked: &Checked) -> Value {
         Err(error) => (vec![json!({ "rule": "unreadable", "message": error.to_string() })], vec![]),
     };
     json!({
-        "path": file.to_string_lossy(),
+        "path": path_text(file),
         "sound": is_sound(checked),
         "faults": faults,
         "warnings": warnings,

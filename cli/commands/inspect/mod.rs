@@ -1,8 +1,11 @@
-//! The commands that only read.
+//! The commands that only read, and the way into patchelf's command line.
 
 mod check;
+mod show;
+mod tree;
 
 use crate::failure::Outcome;
+use crate::patchelf;
 use crate::ui::Ui;
 
 /// The version of the `--json` output. Fields may be added without changing it.
@@ -10,13 +13,47 @@ const FORMAT_VERSION: u32 = 1;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Show(show::Args),
+    Tree(tree::Args),
     Check(check::Args),
+    Patchelf(patchelf::Command),
 }
 
 impl Command {
     pub fn run(self, ui: &Ui) -> Outcome {
         match self {
+            Self::Show(args) => show::run(args, ui),
+            Self::Tree(args) => tree::run(args, ui),
             Self::Check(args) => check::run(args, ui),
+            Self::Patchelf(command) => command.run(ui),
         }
     }
+}
+
+impl From<patchelf::Command> for super::Command {
+    fn from(command: patchelf::Command) -> Self {
+        Self::Inspect(Command::Patchelf(command))
+    }
+}
+
+/// A name from a file as text that is safe on a terminal and in JSON: control characters and bytes
+/// that are not UTF-8 become `\xNN`.
+fn text(name: impl AsRef<[u8]>) -> String {
+    let mut text = String::new();
+    let escape = |bytes: &[u8]| bytes.iter().map(|b| format!("\\x{b:02x}")).collect::<String>();
+    for chunk in name.as_ref().utf8_chunks() {
+        for character in chunk.valid().chars() {
+            if character.is_control() {
+                text += &escape(character.to_string().as_bytes());
+            } else {
+                text.push(character);
+            }
+        }
+        text += &escape(chunk.invalid());
+    }
+    text
+}
+
+fn path_text(path: &std::path::Path) -> String {
+    text(path.as_os_str().as_encoded_bytes())
 }

@@ -1,0 +1,105 @@
+//! patchelf's command line, as a second front end to the patcher. docs/patchelf.md compares them.
+
+mod args;
+mod edit;
+mod messages;
+mod os_abi;
+mod print;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::Path;
+
+use elfpatch_patcher::{Info, Options, Warning, patch_file};
+
+use crate::failure::{Failure, Outcome};
+use crate::ui::Ui;
+use args::{Args, Parsed};
+
+const VERSION: &str = "patchelf 0.19.2\n";
+const USAGE: &str = include_str!("usage.txt");
+
+/// Take patchelf's command line, as a drop-in replacement
+///
+/// Accepts every flag of patchelf 0.19.2, with its output and exit codes. A link to elfpatch that
+/// is named `patchelf` does the same. `elfpatch patchelf --help` lists the flags.
+#[derive(clap::Args)]
+#[command(
+    disable_help_flag = true,
+    after_help = "Example:\n  elfpatch patchelf --set-rpath '$ORIGIN/../lib' bin/app"
+)]
+pub struct Command {
+    /// patchelf's flags and files
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    args: Vec<OsString>,
+}
+
+impl Command {
+    /// The command, if the program was called as `patchelf` or with that as its first argument.
+    /// This comes before clap, which would take some of patchelf's arguments for its own.
+    pub fn from_env() -> Option<Self> {
+        let mut args = std::env::args_os();
+        let linked = Path::new(&args.next()?).file_name()? == "patchelf";
+        (linked || args.next()? == "patchelf").then(|| Self { args: args.collect() })
+    }
+
+    /// Every failure exits 1, in patchelf's form.
+    pub fn run(self, ui: &Ui) -> Outcome {
+        run(self.args, ui).map_err(|failure| {
+            if let Failure::Error(message) = failure {
+                say(format!("patchelf: {message}\n"));
+            }
+            Failure::Reported
+        })
+    }
+}
+
+fn run(args: Vec<OsString>, ui: &Ui) -> Outcome {
+    if args.is_empty() {
+        say(USAGE);
+        return Err(Failure::Reported);
+    }
+    match args::parse(args)? {
+        Parsed::Help => say(USAGE),
+        Parsed::Version => ui.bytes(VERSION.as_bytes())?,
+        Parsed::Run(args) => {
+            let shared = edit::shared(&args)?;
+            args.files.iter().try_for_each(|file| process(file, &args, &shared, ui))?;
+        }
+    }
+    Ok(())
+}
+
+/// Prints what is asked of the file as it is, then edits it.
+fn process(file: &Path, args: &Args, shared: &elfpatch_patcher::Edits, ui: &Ui) -> Outcome {
+    let info = Info::read(file).map_err(messages::file_error)?;
+    if !matches!(info.file_type, edit::ET_EXEC | edit::ET_DYN) {
+        return Err(messages::about(file, "wrong ELF type"));
+    }
+    print::requested(file, &info, &args.print, ui)?;
+    if !args.writes {
+        return Ok(());
+    }
+
+    let mut options = Options::new().keep_inode(true);
+    if let Some(output) = &args.output {
+        options = options.output(output);
+    }
+    let edits = edit::for_file(shared, args, file, &info)?;
+    let report = patch_file(file, &edits, &options).map_err(messages::file_error)?;
+    for warning in &report.warnings {
+        // patchelf passes over names that a file lacks in silence, and scripts count on that.
+        if args.debug || matches!(warning, Warning::NoResolutionCache(_) | Warning::HeadersMoved) {
+            say(format!("warning: {}: {warning}\n", file.display()));
+        }
+    }
+    for change in report.changes.iter().filter(|_| args.debug) {
+        say(format!("{}: {change}\n", file.display()));
+    }
+    Ok(())
+}
+
+fn say(text: impl AsRef<[u8]>) {
+    // With stderr gone there is nowhere left to complain.
+    let _ = io::stderr().write_all(text.as_ref());
+}

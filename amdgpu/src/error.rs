@@ -27,6 +27,9 @@ pub enum Error {
         /// What is wrong with it.
         reason: String,
     },
+    /// A binary cannot be read or shrunk.
+    #[error(transparent)]
+    Binary(#[from] elfpatch_patcher::FileError),
 }
 
 impl Error {

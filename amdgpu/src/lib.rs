@@ -2,7 +2,10 @@
 
 mod error;
 pub mod extop;
+pub mod fatbin;
 mod gfx;
+mod usage;
 
 pub use error::Error;
 pub use gfx::{Family, Missing, Packaging, Selection, Target, UnknownTarget};
+pub use usage::{Share, Usage};

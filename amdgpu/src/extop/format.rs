@@ -1,5 +1,6 @@
 //! The four encodings of one tree of values.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -102,11 +103,17 @@ fn from_msgpack(mut bytes: &[u8]) -> Decoded {
 fn from_yaml(bytes: &[u8]) -> Decoded {
     // PyYAML, which writes AMD's files, leaves the strings `N` and `Y` unquoted.
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
-    Ok(serde_saphyr::from_reader_with_options(bytes, options)?)
+    Ok(serde_saphyr::from_str_with_options(&text(bytes)?, options)?)
 }
 
 fn from_json(bytes: &[u8]) -> Decoded {
-    Ok(serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))?)
+    Ok(serde_json::from_str(&text(bytes)?)?)
+}
+
+/// UTF-8, or whichever encoding a byte order mark announces.
+fn text(bytes: &[u8]) -> Result<Cow<'_, str>, &'static str> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed { Err("it is not text; save it as UTF-8") } else { Ok(text) }
 }
 
 pub(super) fn read_file(path: &Path) -> Result<Vec<u8>, Error> {

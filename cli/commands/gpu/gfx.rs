@@ -2,6 +2,7 @@
 
 use elfpatch_amdgpu::Packaging;
 
+use super::FORMAT_VERSION;
 use crate::failure::Outcome;
 use crate::ui::Ui;
 
@@ -18,6 +19,13 @@ pub struct Args {
     json: bool,
 }
 
+#[derive(serde::Serialize)]
+struct Json {
+    format_version: u32,
+    #[serde(flatten)]
+    names: Packaging,
+}
+
 pub fn run(Args { target: names, json }: Args, ui: &Ui) -> Outcome {
     if !names.recognised {
         ui.warn(format_args!(
@@ -26,7 +34,7 @@ pub fn run(Args { target: names, json }: Args, ui: &Ui) -> Outcome {
         ));
     }
     if json {
-        return ui.json(&names);
+        return ui.json(&Json { format_version: FORMAT_VERSION, names });
     }
     let rows = [
         ("target", Some(names.target)),

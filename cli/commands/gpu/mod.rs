@@ -2,17 +2,26 @@
 
 mod extop;
 mod gfx;
+mod show;
+mod slim;
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use elfpatch_amdgpu::fatbin::Kind;
 use elfpatch_amdgpu::{Missing, Selection, Target};
+
+pub use show::show;
 
 use crate::failure::Outcome;
 use crate::ui::Ui;
 
+/// The version of the `--json` output. Fields may be added without changing it.
+const FORMAT_VERSION: u32 = 1;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Slim(slim::Args),
     Extop(extop::Args),
     Gfx(gfx::Args),
 }
@@ -20,6 +29,7 @@ pub enum Command {
 impl Command {
     pub fn run(self, ui: &Ui) -> Outcome {
         match self {
+            Self::Slim(args) => slim::run(args, ui),
             Self::Extop(args) => extop::run(args, ui),
             Self::Gfx(args) => gfx::run(args, ui),
         }
@@ -30,4 +40,15 @@ impl Command {
 fn judge(gfx: &Selection, file: &Path, has: &BTreeSet<Target>) -> Result<Vec<Missing>, Missing> {
     let findings = gfx.judge([(file.display(), has)]).into_iter();
     findings.map(|missing| if missing.fatal { Err(missing) } else { Ok(missing) }).collect()
+}
+
+/// Why there is nothing to slim in a file of this kind.
+fn why_left_alone(kind: Kind) -> Option<&'static str> {
+    Some(match kind {
+        Kind::Embedded | Kind::Bundle => return None,
+        Kind::CodeObject => "it is a code object for one target",
+        Kind::Kpack => "its GPU code is in .kpack archives, one for each target",
+        Kind::Nvidia => "its GPU code is NVIDIA's",
+        _ => "no AMD GPU code (it has no .hip_fatbin section)",
+    })
 }

@@ -1,1 +1,201 @@
 //! Replacing the contents of one section with something smaller, so that the file shrinks.
+//!
+//! The section must be a row of parts that are reached only through known pointers. The parts are
+//! rewritten and packed, the pointers follow them, and the room that is won leaves the file but
+//! stays in the address space, so no other address changes.
+
+mod gap;
+mod references;
+mod scan;
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use object::elf;
+
+use crate::commit::{Options, replace_file};
+use crate::elf::{Address, Elf, Offset, Place};
+use crate::error::{Error, FileError, Result, cannot};
+use crate::sys::{self, Mapped};
+use references::References;
+
+/// The most that a part is aligned to.
+const PAGE: u64 = 4096;
+
+/// An ELF file to shrink. Every position given to it, or by it, is an offset in the file.
+pub struct Source {
+    path: PathBuf,
+    input: File,
+    data: Mapped,
+}
+
+impl Source {
+    /// Reads `file`, which is open at `path`. Its position does not stay where it was.
+    pub fn new(path: &Path, file: &File) -> Result<Self, FileError> {
+        let input = file.try_clone().map_err(|error| cannot("open it")(error).at(path))?;
+        let data = Mapped::of(&input).map_err(|error| error.at(path))?;
+        Ok(Self { path: path.to_owned(), input, data })
+    }
+
+    /// Where the section of this name lies. One without contents gives an empty range.
+    pub fn section(&self, name: &str) -> Result<Option<Range<u64>>, FileError> {
+        let file = Elf::parse(&self.data).map_err(|error| error.at(&self.path))?;
+        Ok(find(&file, name).map(|index| match file.sections[index] {
+            section if section.has_contents() => section.offset.0..section.offset.0 + section.size,
+            _ => 0..0,
+        }))
+    }
+
+    /// Divides a section at the places that the pointers stored at `pointers` lead to.
+    pub fn parts<'a>(&'a self, section: &'a str, pointers: &[u64]) -> Result<Parts<'a>, FileError> {
+        Parts::read(self, section, pointers).map_err(|error| error.at(&self.path))
+    }
+}
+
+/// A section, as a row of parts.
+pub struct Parts<'a> {
+    source: &'a Source,
+    file: Elf<'a>,
+    section: Subject<'a>,
+    references: References<'a>,
+    /// In order, each with the padding behind it.
+    parts: Vec<Place>,
+}
+
+/// The section that is shrunk.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    name: &'a str,
+    index: usize,
+    place: Place,
+}
+
+impl Subject<'_> {
+    fn refuse(&self, why: impl std::fmt::Display) -> Error {
+        Error::Unsupported(format!("cannot shrink {}: {why}; use the file as it is", self.name))
+    }
+}
+
+/// Bytes to put at an offset.
+type Write = (Offset, Vec<u8>);
+
+impl<'a> Parts<'a> {
+    fn read(source: &'a Source, name: &'a str, pointers: &[u64]) -> Result<Self> {
+        let file = Elf::parse(&source.data)?;
+        let index = find(&file, name).filter(|&index| file.sections[index].is_loaded());
+        let index = index.ok_or_else(|| Error::Unsupported(format!("it loads no {name}")))?;
+        let section = Subject { name, index, place: file.sections[index].place() };
+        if !matches!(file.header.kind, elf::ET_DYN | elf::ET_EXEC) {
+            return Err(section.refuse("this is not a linked library or program"));
+        }
+        let references = References::read(&file, section, pointers)?;
+
+        let Place { address, size, .. } = section.place;
+        let mut bounds: Vec<_> = references.targets().map(|target| target - address).collect();
+        bounds.push(size);
+        bounds.sort();
+        bounds.dedup();
+        let parts = bounds.windows(2).map(|pair| section.place.part(pair[0], pair[1] - pair[0]));
+        Ok(Self { source, file, section, references, parts: parts.collect() })
+    }
+
+    /// Where each part lies, with the padding behind it, in order.
+    pub fn extents(&self) -> impl Iterator<Item = Range<u64>> {
+        self.parts.iter().map(|part| part.offset.0..part.offset.0 + part.size)
+    }
+
+    /// Replaces the file, as [`replace_file`] does, with one in which `write` has written each part.
+    /// Returns the new size, which in a dry run is the old one.
+    ///
+    /// `write` gets the part's index and the new file, positioned where the part starts, and leaves
+    /// it positioned where the part ends.
+    ///
+    /// It is an error if anything but the pointers refers into the section. An exported symbol
+    /// counts, unless a pointer is relocated by it or its name starts with `label_prefix`.
+    pub fn rewrite(
+        &self,
+        label_prefix: &str,
+        options: &Options,
+        write: impl FnMut(usize, &mut File) -> Result<()>,
+    ) -> Result<u64, FileError> {
+        let path = &self.source.path;
+        gap::check(&self.file, self.section)
+            .and_then(|()| self.references.check_alone(label_prefix))
+            .and_then(|()| scan::check(self))
+            .map_err(|error| error.at(path))?;
+        let mut end = self.file.end();
+        replace_file(path, options, |out| self.write(out, write).map(|new| end = new))?;
+        Ok(end.0)
+    }
+
+    /// First makes a sound file of the old layout, with a hole where room was won, so that the
+    /// planner can add a program header to it as to any other. Then takes the hole out.
+    fn write(
+        &self,
+        out: &mut File,
+        mut write: impl FnMut(usize, &mut File) -> Result<()>,
+    ) -> Result<Offset> {
+        let (input, whole) = (&self.source.input, self.section.place);
+        let Range { start, end } = whole.offsets();
+        let mut free = self.parts.first().map_or(end, |part| part.offset);
+        copy(input, out, Offset(0)..free).map_err(cannot("write"))?;
+
+        let starts = self.parts.iter().fold(PAGE, |bits, part| bits | part.offset.0);
+        let mut moves = Moves(Vec::new());
+        for (index, old) in self.parts.iter().enumerate() {
+            let offset = free.align_up(1 << starts.trailing_zeros());
+            out.seek(SeekFrom::Start(offset.0)).map_err(cannot("write"))?;
+            write(index, out)?;
+            free = Offset(out.stream_position().map_err(cannot("write"))?);
+            moves.0.push((old.address, whole.part(offset - start, free - offset)));
+        }
+        if free > end {
+            return Err(self.section.refuse("its new contents are larger than the old"));
+        }
+        copy(input, out, end..self.file.end()).map_err(cannot("write"))?;
+        apply(out, self.references.retarget(&self.file, &moves))?;
+        gap::close(out, self.section, free - start)
+    }
+}
+
+/// For a file with nothing to shrink: copies it, if `options` names an output.
+pub fn leave(path: &Path, options: &Options) -> Result<(), FileError> {
+    if options.output.is_none() {
+        return Ok(());
+    }
+    let copy = |out: &mut File| sys::copy(&File::open(path)?, out);
+    replace_file(path, options, |out| copy(out).map_err(cannot("write")))
+}
+
+/// Each part's old address and new place, in order.
+struct Moves(Vec<(Address, Place)>);
+
+impl Moves {
+    /// What has become of the `size` bytes at `address`, cut to the new size of their part.
+    fn follow(&self, address: Address, size: u64) -> (Address, u64) {
+        let after = self.0.partition_point(|&(old, _)| old <= address);
+        let Some(&(old, new)) = self.0[..after].last() else { return (address, size) };
+        let skip = (address - old).min(new.size);
+        (new.address + skip, size.min(new.size - skip))
+    }
+}
+
+fn find(file: &Elf, name: &str) -> Option<usize> {
+    file.sections.iter().position(|section| file.section_name(section) == Some(name.as_bytes()))
+}
+
+/// Copies a range to the same offset. The standard library has the kernel do it.
+fn copy(mut input: &File, out: &mut File, range: Range<Offset>) -> io::Result<()> {
+    input.seek(SeekFrom::Start(range.start.0))?;
+    out.seek(SeekFrom::Start(range.start.0))?;
+    io::copy(&mut input.take(range.end - range.start), out)?;
+    out.set_len(range.end.0)
+}
+
+fn apply(out: &File, writes: impl IntoIterator<Item = Write>) -> Result<()> {
+    let write = |(offset, bytes): Write| out.write_all_at(&bytes, offset.0);
+    writes.into_iter().try_for_each(write).map_err(cannot("write"))
+}

@@ -1,0 +1,81 @@
+//! `elfpatch slim`.
+
+use std::path::Path;
+
+use elfpatch_amdgpu::fatbin::{self, Inventory, Kind};
+use elfpatch_amdgpu::{Missing, Selection};
+use elfpatch_patcher::Options;
+use indicatif::DecimalBytes;
+
+use super::{judge, why_left_alone};
+use crate::commands::edit::target::Target;
+use crate::failure::{Failure, Outcome};
+use crate::ui::Ui;
+
+/// Drop the embedded code for other AMD GPUs from libraries, programs and code objects
+///
+/// Keeps the host entry, every feature variant of the chosen targets, the generic targets that
+/// cover them, and SPIR-V. The file shrinks, no address changes, and it is replaced by rename.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  elfpatch slim --gfx gfx1100 runtime/lib/librocblas.so.4")]
+pub struct Args {
+    /// The GPUs to keep: targets or families separated by commas, `all` or `none`
+    #[arg(long)]
+    gfx: Selection,
+
+    /// Also compress what is kept (CCOB v2, zstd), which needs ROCm 6.2 or later to run
+    #[arg(long)]
+    compress: bool,
+
+    #[command(flatten)]
+    target: Target,
+}
+
+pub fn run(args: Args, ui: &Ui) -> Outcome {
+    let options = args.target.options()?;
+    let mut outcome = Ok(());
+    for (path, result) in args.target.each(|path| slim(path, &args, &options)) {
+        match result {
+            Ok((warnings, summary)) => {
+                warnings.iter().for_each(|missing| ui.warn(missing));
+                ui.status(format_args!("{}: {summary}", path.display()))?;
+            }
+            Err(failure) => {
+                failure.report(ui);
+                outcome = Err(Failure::Reported);
+            }
+        }
+    }
+    outcome
+}
+
+/// Returns the warnings, and what became of the file.
+fn slim(path: &Path, args: &Args, options: &Options) -> Outcome<(Vec<Missing>, String)> {
+    let inventory = Inventory::read(path)?;
+    if inventory.kind == Kind::Other {
+        let why = "not an ELF file or an offload bundle; name a library, program or code object";
+        return Err(Failure::Error(format!("{}: {why}", path.display())));
+    }
+    let warnings = judge(&args.gfx, path, &inventory.targets())?;
+    let slimmed = fatbin::slim(path, &args.gfx, args.compress, options)?;
+
+    let writing = &args.target.writing;
+    let dropped = inventory.bytes.iter().filter(|&(&target, _)| !args.gfx.keeps(target));
+    let mut summary = match why_left_alone(inventory.kind) {
+        Some(why) => format!("left alone: {why}"),
+        None if !slimmed.changed => "nothing to drop".to_owned(),
+        None if writing.dry_run => {
+            let bytes = DecimalBytes(dropped.clone().map(|(_, bytes)| bytes).sum());
+            format!(
+                "would drop {bytes}{}",
+                if args.compress { " and compress the rest" } else { "" }
+            )
+        }
+        None => format!("{} -> {}", DecimalBytes(slimmed.before), DecimalBytes(slimmed.after)),
+    };
+    if slimmed.changed && (writing.verbose || writing.dry_run) {
+        summary
+            .extend(dropped.map(|(gfx, &bytes)| format!("\n  - {gfx}, {}", DecimalBytes(bytes))));
+    }
+    Ok((warnings, summary))
+}

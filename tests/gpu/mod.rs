@@ -1,3 +1,10 @@
 //! GPU targets, fat binaries and the ExtOp library.
 
-modules![];
+mod extop;
+pub mod fixture;
+mod gfx;
+mod refusals;
+mod show;
+mod slim;
+
+modules![extop, gfx, refusals, show, slim];

@@ -1,0 +1,129 @@
+//! What `slim` refuses or leaves alone. The file is never touched.
+
+use super::fixture::{Bundle, TARGETS, ZLIB, ZSTD, library, link_library, objects, plain};
+use crate::support::{Dir, Ran};
+
+tests![
+    a_target_without_code,
+    other_references_into_a_library,
+    other_references_into_a_fixed_program,
+    data_that_no_wrapper_names,
+    damaged_bundles,
+    a_bundle_that_unpacks_to_too_much,
+    kpack_and_nvidia_files_are_left_alone,
+    files_that_are_no_binaries,
+];
+
+/// Runs `slim`, and asserts that neither the file nor its directory changed.
+#[track_caller]
+fn untouched(dir: &Dir, gfx: &str, file: &str) -> Ran {
+    let state = || (dir.read(file), dir.root().read_dir().unwrap().count());
+    let before = state();
+    let ran = dir.elfpatch(["slim", "--gfx", gfx, file]);
+    assert!(state() == before, "something was written\n{ran}");
+    ran
+}
+
+fn a_target_without_code() {
+    let dir = library(&plain(&Bundle::three()));
+    let has = "(it has gfx90a, gfx1030, gfx1100, gfx1101)";
+    untouched(&dir, "gfx1100,gfx1103", "libgpu.so")
+        .fails(1, &format!("libgpu.so: no code for gfx1103 {has}"));
+    untouched(&dir, "gfx120X-all", "libgpu.so").fails(1, "no code for gfx120X-all");
+    untouched(&dir, "gfx11000", "libgpu.so").fails(2, "`gfx11000` is not a GPU target");
+}
+
+/// Assembles the bundles with `extra` behind each, where the local label `NAME` is in reach.
+fn objects_with(dir: &Dir, extra: &str) -> String {
+    let embed = crate::support::repo("fixtures/gpu/embed.S");
+    dir.write("extra.S", format!("#include {embed:?}\n{extra}\n"));
+    let objects = objects(dir, &plain(&Bundle::three()), "");
+    dir.cc("1.o", "-c extra.S -DBUNDLE=\"1.bin\" -DNAME=bundle1");
+    objects
+}
+
+fn other_references_into_a_library() {
+    let dir = Dir::new();
+    let pointer = ".data; .balign 8; .quad NAME + 5000";
+    let mut cases = vec![
+        (pointer, "", "the pointer at 0x"),
+        (pointer, "-Wl,-z,pack-relative-relocs", "the pointer at 0x"),
+        (".globl inside; inside = NAME + 5000", "", "the exported symbol inside"),
+    ];
+    if cfg!(target_arch = "x86_64") {
+        cases.push((".text; lea NAME(%rip), %rax", "", "the code at 0x"));
+    }
+    for (extra, flags, cause) in cases {
+        link_library(&dir, &format!("{} {flags}", objects_with(&dir, extra)));
+        untouched(&dir, "gfx1100", "libgpu.so").fails(1, cause).says("refers into it");
+    }
+}
+
+fn other_references_into_a_fixed_program() {
+    let dir = Dir::new();
+    let mut cases = vec![(".data; .balign 8; .quad NAME + 32", "the pointer at 0x")];
+    if cfg!(target_arch = "x86_64") {
+        cases.push((".text; mov $NAME, %edi", "the code at 0x"));
+    }
+    for (extra, cause) in cases {
+        dir.cc("count", &format!("-fno-pie -no-pie @gpu/count.c {}", objects_with(&dir, extra)));
+        untouched(&dir, "gfx1100", "count").fails(1, cause);
+    }
+}
+
+fn data_that_no_wrapper_names() {
+    let dir = Dir::new();
+    link_library(&dir, &objects_with(&dir, ".section .hip_fatbin; .ascii \"more\""));
+    untouched(&dir, "gfx1100", "libgpu.so").fails(1, "followed by other data");
+}
+
+fn damaged_bundles() {
+    let (dir, bundle) = (Dir::new(), Bundle::new(TARGETS, 5_000));
+    let cut = |bytes: Vec<u8>| bytes[..bytes.len() - 10].to_vec();
+    let set = |mut bytes: Vec<u8>, offset: usize, value: &[u8]| {
+        bytes[offset..][..value.len()].copy_from_slice(value);
+        bytes
+    };
+    // The second entry's row is at 86.
+    for (bytes, cause) in [
+        (cut(bundle.plain()), "cut short"),
+        (cut(bundle.compressed(2, ZSTD)), "cut short"),
+        (cut(bundle.compressed(1, ZLIB)), "bad.co: cannot use the bundle"),
+        (set(bundle.plain(), 24, &[0xff; 8]), "table is damaged"),
+        (set(bundle.plain(), 86, &[0xff; 8]), "table is damaged"),
+        (set(bundle.plain(), 86, &12_288_u64.to_le_bytes()), "overlap"),
+        (set(bundle.compressed(2, ZSTD), 4, &[9]), "version, 9, is unknown"),
+        (set(bundle.compressed(2, ZSTD), 6, &[7]), "method, 7, is unknown"),
+        (set(bundle.compressed(2, ZSTD), 14, &[9]), "cut short"),
+    ] {
+        dir.write("bad.co", bytes);
+        untouched(&dir, "gfx1100", "bad.co").fails(1, cause).says("bad.co");
+    }
+}
+
+fn a_bundle_that_unpacks_to_too_much() {
+    let (dir, mut bytes) = (Dir::new(), Bundle::new(TARGETS, 10).compressed(3, ZSTD));
+    bytes[16..24].copy_from_slice(&(9_u64 << 30).to_le_bytes());
+    dir.write("bomb.co", bytes);
+    untouched(&dir, "gfx1100", "bomb.co").fails(1, "over the limit of 8 GiB");
+}
+
+fn kpack_and_nvidia_files_are_left_alone() {
+    let dir = Dir::new();
+    link_library(&dir, &objects(&dir, &plain(&Bundle::three()), "-DMAGIC=0x4b504948"));
+    untouched(&dir, "gfx1100", "libgpu.so").ok().prints("kpack").prints("left alone");
+
+    dir.write("nv.c", "__attribute__((section(\".nv_fatbin\"))) const char code[] = \"sm_90\";");
+    dir.cc("libnv.so", "-shared nv.c");
+    untouched(&dir, "gfx1100", "libnv.so").ok().prints("NVIDIA").prints("left alone");
+    untouched(&dir, "gfx1100", "dump").ok().prints("no AMD GPU code");
+}
+
+fn files_that_are_no_binaries() {
+    let dir = library(&plain(&Bundle::three()));
+    dir.write("notes.txt", "text");
+    untouched(&dir, "gfx1100", "notes.txt").fails(1, "notes.txt: not an ELF file");
+    untouched(&dir, "gfx1100", "0.o").fails(1, "not a linked library or program");
+    dir.elfpatch(["slim", "--gfx", "gfx1100", "."]).fails(1, "not a regular file");
+    dir.elfpatch(["slim", "--gfx", "gfx1100", "absent"]).fails(1, "absent: cannot open");
+}

@@ -1,0 +1,57 @@
+//! `show --gpu`.
+
+use std::os::unix::fs::symlink;
+
+use serde_json::{Value, json};
+
+use super::fixture::{Bundle, TARGETS, ZSTD, library, plain};
+use crate::support::Dir;
+
+tests![
+    a_library_lists_its_targets,
+    a_directory_adds_kernel_files_and_counts_links_once,
+    compressed_entries_share_the_stored_bytes,
+    a_damaged_file_does_not_hide_the_rest,
+];
+
+fn targets(dir: &Dir, path: &str) -> Value {
+    let ran = dir.elfpatch(["show", "--gpu", "--json", path]).ok();
+    serde_json::from_str::<Value>(&ran.stdout).unwrap()["targets"].take()
+}
+
+fn a_library_lists_its_targets() {
+    let dir = library(&plain(&Bundle::three()));
+    let expected = ["gfx90a", "gfx1030", "gfx1100", "gfx1101"]
+        .map(|gfx| json!({"gfx": gfx, "bytes": 34_000, "embedded": 34_000, "files": 0}));
+    assert_eq!(targets(&dir, "libgpu.so"), json!(expected));
+    dir.elfpatch(["show", "--gpu", "libgpu.so"]).ok().prints("34.00 kB  ███");
+    dir.elfpatch(["show", "--gpu", "dump"]).ok().prints("dump: no AMD GPU code");
+}
+
+fn a_directory_adds_kernel_files_and_counts_links_once() {
+    let dir = library(&[Bundle::new(&["gfx90a:xnack+", "gfx90a:xnack-"], 1_000).plain()]);
+    dir.write("gfx1200/libgpu.so.1", dir.read("libgpu.so"));
+    symlink("libgpu.so.1", dir.path("gfx1200/libgpu.so")).unwrap();
+    dir.write("gfx1200/library/Tensile_gfx90a.dat", [0; 500]);
+    dir.write("gfx1200/library/fallback.dat", [0; 70]);
+    dir.write("gfx1200/library/transform.hsaco", Bundle::new(&["gfx942"], 30).plain());
+    let expected = json!([
+        {"gfx": "gfx90a", "bytes": 2_500, "embedded": 2_000, "files": 500},
+        {"gfx": "gfx942", "bytes": 30, "embedded": 0, "files": 30},
+    ]);
+    assert_eq!(targets(&dir, "gfx1200"), expected);
+}
+
+fn compressed_entries_share_the_stored_bytes() {
+    let (dir, bytes) = (Dir::new(), Bundle::new(TARGETS, 5_000).compressed(2, ZSTD));
+    dir.write("a.co", &bytes);
+    assert_eq!(targets(&dir, "a.co")[3]["bytes"], bytes.len() / 4);
+}
+
+fn a_damaged_file_does_not_hide_the_rest() {
+    let dir = Dir::new();
+    dir.write("a.co", "CCOB");
+    dir.write("b.co", Bundle::new(TARGETS, 10).plain());
+    dir.elfpatch(["show", "--gpu", "."]).fails(1, "a.co").prints("gfx1101");
+    dir.elfpatch(["show", "--gpu", "absent"]).fails(1, "absent");
+}

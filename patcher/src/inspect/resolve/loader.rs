@@ -33,9 +33,9 @@ pub struct Glibc {
 }
 
 impl Loader {
-    pub fn of(info: &Info, root: &Root) -> Self {
+    pub fn of(info: &Info, interpreter: Option<Vec<u8>>, root: &Root) -> Self {
         let read_info = |name: &[u8]| Info::read(&root.follow(&root.host(name)).ok()?).ok();
-        let name = info.interpreter.clone().or_else(|| {
+        let name = interpreter.or_else(|| {
             // A library names no loader. It gets the system's, for its machine and its C library.
             let musl = info.needed.iter().any(|n| n == b"libc.so" || n.starts_with(b"libc.musl-"));
             let files = USUAL_DIRECTORIES.iter().flat_map(|directory| root.list(directory));

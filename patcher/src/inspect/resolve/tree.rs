@@ -8,7 +8,7 @@ use crate::Info;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Tree {
-    /// The file, then its interpreter if it names one, then each library in load order. That is
+    /// The file, then its interpreter if it is a program, then each library in load order. That is
     /// also the order in which symbols are sought.
     pub objects: Vec<Object>,
 }
@@ -23,7 +23,7 @@ pub struct Object {
     pub real_path: PathBuf,
     /// Its metadata.
     pub info: Info,
-    /// One for each DT_NEEDED entry, in order. The first object's begin with its interpreter.
+    /// One for each DT_NEEDED entry, in order. A program's begin with its interpreter.
     pub dependencies: Vec<Dependency>,
 }
 

@@ -5,6 +5,9 @@ use std::iter::successors;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use goblin::elf::dynamic::DF_1_PIE;
+use goblin::elf::header::ET_DYN;
+
 use super::loader::Loader;
 use super::root::Root;
 use super::search::{Needer, Search, Step};
@@ -32,10 +35,11 @@ enum Skip {
 pub fn resolve(root: &Root, library_path: &[u8], file: &Path) -> Result<Tree, FileError> {
     let real_path = root.follow(file).map_err(|error| cannot("open")(error).at(file))?;
     let info = Info::read(&real_path).map_err(|failed| failed.error.at(file))?;
-    let interpreter = info.interpreter.clone();
+    // A library that can also be run names an interpreter, which loading it does not involve.
+    let interpreter = info.interpreter.clone().filter(|_| info.kind != Kind::Library);
     let mut walk = Walk {
         root,
-        loader: Loader::of(&info, root),
+        loader: Loader::of(&info, interpreter.clone(), root),
         library_path,
         objects: Vec::new(),
         lineage: Vec::new(),
@@ -125,7 +129,7 @@ impl Walk<'_> {
                 Some(_) => return Err(Skip::WrongMachine),
                 None => format!("it is built for {}", info.machine),
             },
-            Ok(info) if reason != Reason::Interpreter && !is_library(&info) => {
+            Ok(info) if reason != Reason::Interpreter && !loads_as_library(&info) => {
                 "it is not a shared library".to_owned()
             }
             Ok(info) => {
@@ -140,7 +144,8 @@ impl Walk<'_> {
         let index = self.objects.len();
         // A program's origin comes from the kernel, which has followed its links. A library's is
         // the directory in which it was found, even if what lay there was a link.
-        let path = if is_library(&object.info) { &object.path } else { &object.real_path };
+        let is_run = needer.is_none() && object.info.kind != Kind::Library;
+        let path = if is_run { &object.real_path } else { &object.path };
         let mut origin = std::path::absolute(path).unwrap_or_default();
         origin.pop();
         self.lineage.push((needer, origin));
@@ -168,8 +173,8 @@ impl Walk<'_> {
     }
 }
 
-fn is_library(info: &Info) -> bool {
-    info.kind == Kind::Library
+fn loads_as_library(info: &Info) -> bool {
+    info.kind != Kind::Other && info.file_type == ET_DYN && info.flags_1 & DF_1_PIE == 0
 }
 
 fn inode(path: &Path) -> Option<(u64, u64)> {

@@ -1,0 +1,135 @@
+//! What scripts rely on, and where we differ on purpose. These need no patchelf.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+
+use super::link;
+use crate::support::{Dir, ELFPATCH, Run};
+
+tests![
+    answers_as_a_link_and_as_a_command,
+    keeps_inode_hard_links_and_mode_through_a_symlink,
+    an_edit_that_changes_nothing_writes_nothing,
+    a_new_output_is_executable_and_an_old_one_keeps_its_inode,
+    errors_keep_the_words_that_scripts_look_for,
+    debug_says_what_changes,
+    a_blank_line_does_not_end_a_map,
+    a_rename_onto_a_definition_is_refused,
+    a_separate_debug_file_has_no_run_path_to_edit,
+];
+
+fn with_program() -> Dir {
+    let dir = Dir::new();
+    dir.write("main.c", "int one() { return 0; } int two() { return 0; } int main() { return 0; }");
+    dir.cc("app", "main.c -rdynamic -g");
+    dir
+}
+
+fn answers_as_a_link_and_as_a_command() {
+    let dir = Dir::new();
+    let linked = dir.command(link(&dir)).arg("--version").run().ok();
+    assert_eq!(linked.stdout, "patchelf 0.19.2\n");
+    assert_eq!(dir.elfpatch(["patchelf", "--version"]).ok().stdout, linked.stdout);
+    assert_eq!(dir.elfpatch(["-q", "patchelf", "--version"]).ok().stdout, linked.stdout);
+    assert_eq!(dir.elfpatch(["patchelf", "--help"]).ok().says("[--set-rpath RPATH]").stdout, "");
+    dir.elfpatch(["patchelf"]).fails(1, "syntax: ");
+    dir.elfpatch(["--help"]).ok().prints("\n  patchelf ");
+}
+
+fn keeps_inode_hard_links_and_mode_through_a_symlink() {
+    let dir = with_program();
+    fs::hard_link(dir.path("app"), dir.path("twin")).unwrap();
+    symlink("app", dir.path("alias")).unwrap();
+    fs::set_permissions(dir.path("app"), Permissions::from_mode(0o751)).unwrap();
+    let identity =
+        || fs::metadata(dir.path("app")).map(|m| (m.ino(), m.mode(), m.nlink())).unwrap();
+    let before = identity();
+    dir.elfpatch(["patchelf", "--set-rpath", "/new", "alias"]).ok();
+    assert_eq!(identity(), before);
+    assert!(dir.path("alias").is_symlink());
+    dir.tool("readelf", ["-d", "twin"]).prints("runpath: [/new]");
+    dir.exec("twin").ok();
+}
+
+fn an_edit_that_changes_nothing_writes_nothing() {
+    let dir = with_program();
+    let args = ["patchelf", "--set-rpath", "/new", "--remove-needed", "absent", "app"];
+    dir.elfpatch(args).ok();
+    fs::File::open(dir.path("app")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    assert_eq!(dir.elfpatch(args).ok().stderr, "");
+    assert_eq!(fs::metadata(dir.path("app")).unwrap().mtime(), 0);
+}
+
+fn a_new_output_is_executable_and_an_old_one_keeps_its_inode() {
+    let dir = with_program();
+    fs::set_permissions(dir.path("app"), Permissions::from_mode(0o400)).unwrap();
+    let copy =
+        || dir.tool("sh", ["-c", "umask 027; \"$0\" patchelf --output out app", ELFPATCH]).ok();
+    let identity = || fs::metadata(dir.path("out")).map(|m| (m.ino(), m.mode() & 0o777)).unwrap();
+    copy();
+    let (inode, mode) = identity();
+    assert_eq!(mode, 0o750);
+    dir.write("out", vec![1; 1 << 20]);
+    fs::set_permissions(dir.path("out"), Permissions::from_mode(0o600)).unwrap();
+    copy();
+    assert_eq!(identity(), (inode, 0o600));
+    assert!(dir.read("out") == dir.read("app"));
+    let piped = "\"$0\" patchelf --output /dev/stdout app | cmp - app";
+    dir.tool("sh", ["-c", piped, ELFPATCH]).ok();
+}
+
+fn errors_keep_the_words_that_scripts_look_for() {
+    let dir = with_program();
+    dir.cc("static", "main.c -static");
+    dir.write("short", "");
+    for (file, words) in [
+        (
+            "static",
+            "cannot find section '.dynamic'. The input file is most likely statically linked",
+        ),
+        ("main.c", "not an ELF executable"),
+        ("short", "missing ELF header"),
+        ("gone", "getting info about 'gone': No such file or directory\n"),
+    ] {
+        for flag in ["--print-rpath", "--shrink-rpath"] {
+            dir.elfpatch(["patchelf", flag, file])
+                .fails(1, &format!("patchelf: {words}"))
+                .says(file);
+        }
+    }
+}
+
+fn debug_says_what_changes() {
+    let dir = with_program();
+    let ran = dir.elfpatch(["patchelf", "--debug", "--set-rpath", "/new", "app"]).ok().says("/new");
+    assert_eq!(ran.stdout, "");
+}
+
+fn a_blank_line_does_not_end_a_map() {
+    let dir = with_program();
+    dir.write("map", "one uno\n\n# a comment\n# another\ntwo dos\n");
+    dir.elfpatch(["patchelf", "--rename-dynamic-symbols", "map", "app"]).ok();
+    dir.tool("nm", ["-D", "app"]).prints(" uno\n").prints(" dos\n");
+}
+
+fn a_rename_onto_a_definition_is_refused() {
+    let dir = with_program();
+    let before = dir.read("app");
+    dir.write("map", "one two\n");
+    dir.elfpatch(["patchelf", "--rename-dynamic-symbols", "map", "app"])
+        .fails(1, "patchelf: app: ");
+    assert!(dir.read("app") == before);
+}
+
+fn a_separate_debug_file_has_no_run_path_to_edit() {
+    let dir = with_program();
+    dir.tool("objcopy", ["--only-keep-debug", "app", "app.debug"]).ok();
+    let before = dir.read("app.debug");
+    for args in
+        ["--print-rpath", "--print-needed", "--shrink-rpath", "--remove-rpath", "--set-rpath /x"]
+    {
+        let args = ["patchelf", "app.debug"].into_iter().chain(args.split(' '));
+        assert_eq!(dir.elfpatch(args).ok().stdout, "");
+    }
+    assert!(dir.read("app.debug") == before);
+}

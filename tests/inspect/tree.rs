@@ -1,0 +1,74 @@
+//! What `tree` prints.
+
+use super::loading::{RPATH, library, program};
+use crate::support::{Dir, ELFPATCH, Run};
+
+tests![
+    gives_the_reason_or_the_places_tried,
+    repeats_are_shown_only_with_all,
+    the_flag_replaces_the_environments_library_path,
+    nothing_is_executed,
+    bad_arguments_are_named,
+];
+
+fn gives_the_reason_or_the_places_tried() {
+    let dir = Dir::new();
+    library(&dir, "lib/libx.so", "");
+    library(&dir, "libgone.so", "");
+    library(&dir, "lib/libmid.so", "lib/libx.so libgone.so");
+    library(&dir, "libtop.so", &format!("lib/libmid.so {RPATH}$ORIGIN/lib"));
+    let ran = dir
+        .elfpatch(["tree", "libtop.so"])
+        .fails(1, "libtop.so: would not load")
+        .says("libgone.so");
+    let expected = "\
+libtop.so
+└── libmid.so => DIR/lib/libmid.so [rpath]
+    ├── libx.so => DIR/lib/libx.so [rpath of libtop.so]
+    └── libgone.so not found
+        tried DIR/lib [rpath of libtop.so]
+        tried /etc/ld.so.cache [ld.so.cache]
+        tried /";
+    ran.prints(&expected.replace("DIR", dir.root().to_str().unwrap())).prints("[default path]");
+}
+
+fn repeats_are_shown_only_with_all() {
+    let dir = Dir::new();
+    program(&dir, "app", "-lm");
+    assert_eq!(dir.elfpatch(["tree", "app"]).ok().stdout.matches("libc.so.6 =>").count(), 1);
+    let all = dir.elfpatch(["tree", "--all", "app"]).ok().prints("libc.so.6 [already loaded]");
+    assert_eq!(all.stdout.matches("libc.so.6 =>").count(), 2);
+}
+
+fn the_flag_replaces_the_environments_library_path() {
+    let dir = Dir::new();
+    library(&dir, "lib/libx.so", "");
+    program(&dir, "app", "lib/libx.so");
+    let tree = |args: &[&str]| dir.command(ELFPATCH).env("LD_LIBRARY_PATH", "lib").args(args).run();
+    tree(&["tree", "app"]).ok().prints("lib/libx.so [LD_LIBRARY_PATH]");
+    tree(&["tree", "--library-path", "", "app"]).fails(1, "libx.so");
+}
+
+fn nothing_is_executed() {
+    let dir = Dir::new();
+    dir.write("mark.c", "#include <stdio.h>\nint main() { return !fopen(\"ran\", \"w\"); }");
+    dir.cc("loader", "-static-pie mark.c");
+    program(&dir, "app", &format!("-Wl,--dynamic-linker,{}", dir.path("loader").display()));
+    for command in ["show", "tree", "check"] {
+        dir.elfpatch([command, "app"]).ok();
+        dir.elfpatch([command, "loader"]).ok();
+    }
+    assert!(!dir.path("ran").exists());
+    dir.exec("loader").ok();
+    assert!(dir.path("ran").exists());
+}
+
+fn bad_arguments_are_named() {
+    let dir = Dir::new();
+    dir.write("text", "not a program");
+    for command in ["show", "tree", "check"] {
+        dir.elfpatch([command, "text"]).fails(1, "text: not an ELF file");
+        dir.elfpatch([command, "gone"]).fails(1, "gone: cannot open");
+    }
+    dir.elfpatch(["tree", "--root", "text", ELFPATCH]).fails(1, "text: cannot use it as the root");
+}

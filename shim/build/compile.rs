@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
-use std::{env, fs, io};
+use std::{fs, io};
 
 pub const NAMES: [&str; 2] = ["rocm", "cuda"];
 
@@ -18,6 +18,7 @@ pub fn supported(target: &str) -> bool {
 }
 
 pub struct Compiler {
+    pub rustc: OsString,
     pub target: String,
     /// A C compiler for the target, if not `cc`.
     pub linker: Option<OsString>,
@@ -47,12 +48,14 @@ impl Compiler {
     }
 
     fn rustc(&self, root: &Path, soname: &str, output: &Path) -> Command {
-        let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
+        let mut rustc = Command::new(&self.rustc);
         rustc.arg(root).arg("-o").arg(output).args(["--target", &self.target]);
         rustc.args(["--edition=2024", "--crate-type=cdylib", "--crate-name=shim"]);
         rustc.args(["-Cpanic=abort", "-Copt-level=s", "-Clto=fat", "-Ccodegen-units=1"]);
         // A thread cancelled inside `open` unwinds through the hook.
         rustc.args(["-Cforce-unwind-tables=yes", "-Cstrip=symbols", "-Clink-arg=-nostartfiles"]);
+        // GNU ld would pad each segment to a page in the file.
+        rustc.arg("-Clink-arg=-Wl,-z,noseparate-code");
         rustc.arg(format!("-Clink-arg=-Wl,-soname,{soname}"));
         if let Some(linker) = &self.linker {
             rustc.arg(option("-Clinker=", linker.as_ref(), ""));

@@ -8,7 +8,7 @@ use std::{env, fs, io};
 use compile::{Compiler, NAMES, soname, supported};
 
 fn main() -> io::Result<()> {
-    for input in ["runtime", "rules", "src/rules"] {
+    for input in ["runtime", "rules", "src/parser"] {
         println!("cargo::rerun-if-changed={input}");
     }
     // For the `runtime` example.
@@ -17,11 +17,12 @@ fn main() -> io::Result<()> {
     let variable = |name| env::var(name).expect("cargo sets it");
     let (target, host) = (variable("TARGET"), variable("HOST"));
     let out = PathBuf::from(variable("OUT_DIR"));
+    let rustc = variable("RUSTC").into();
     let compiler = if supported(&target) {
-        Compiler { target, linker: env::var_os("RUSTC_LINKER") }
+        Compiler { rustc, target, linker: env::var_os("RUSTC_LINKER") }
     } else if supported(&host) && target.replace("-musl", "-gnu") == host {
         // A static elfpatch still patches libraries that run on glibc.
-        Compiler { target: host, linker: None }
+        Compiler { rustc, target: host, linker: None }
     } else {
         return NAMES.iter().try_for_each(|name| fs::write(out.join(soname(name)), []));
     };

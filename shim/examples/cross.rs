@@ -22,7 +22,8 @@ fn main() -> ExitCode {
         eprintln!("{target}: the shim is written for x86_64 and aarch64 Linux with glibc");
         return ExitCode::FAILURE;
     }
-    let compiler = Compiler { target, linker: Some(linker) };
+    let rustc = env::var_os("RUSTC").unwrap_or_else(|| "rustc".into());
+    let compiler = Compiler { rustc, target, linker: Some(linker) };
     let source = env!("CARGO_MANIFEST_DIR").as_ref();
     match fs::create_dir_all(&out).and_then(|()| compiler.build(source, out.as_ref())) {
         Ok(()) => ExitCode::SUCCESS,

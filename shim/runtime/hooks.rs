@@ -50,7 +50,7 @@ unsafe extern "C" fn decide_dlmopen(
 }
 
 fn library(name: Option<&CStr>, loader: Loader) -> Option<*mut c_void> {
-    keeping_errno(Sandbox::get).open_library(name?.to_bytes(), loader)
+    keeping_errno(Sandbox::get).open_library(name?, loader)
 }
 
 #[unsafe(export_name = shim_name!("_getenv"))]
@@ -114,8 +114,7 @@ unsafe fn file(path: *const c_char, reads: bool, found: &mut Path) -> *const c_c
     keeping_errno(|| {
         let sandbox = Sandbox::get();
         let redirected = reads && sandbox.file(wanted, found);
-        let outcome = if redirected { found.as_bytes() } else { b"passed through" };
-        sandbox.trace(&[b"open ", wanted, b" -> ", outcome]);
+        sandbox.trace("open", wanted, redirected.then(|| found.as_bytes()));
         if redirected { found.as_c_str().as_ptr() } else { path }
     })
 }
@@ -138,8 +137,8 @@ unsafe extern "C" fn dladdr(address: *const c_void, info: *mut DlInfo) -> c_int 
 #[unsafe(export_name = shim_name!("_pthread_attr_setstacksize"))]
 unsafe extern "C" fn pthread_attr_setstacksize(attributes: *mut c_void, size: usize) -> c_int {
     let real = keeping_errno(|| {
-        let outcome = if size < MIN_STACK_SIZE { "raised to 1 MiB" } else { "passed through" };
-        Sandbox::get().trace(&[b"pthread_attr_setstacksize -> ", outcome.as_bytes()]);
+        let answer = (size < MIN_STACK_SIZE).then_some(&b"raised to 1 MiB"[..]);
+        Sandbox::get().trace("pthread_attr_setstacksize", b"", answer);
         sys::set_stack_size()
     });
     // SAFETY: the caller's promise.

@@ -25,10 +25,9 @@ mod jump;
 mod libraries;
 mod lookups;
 mod names;
+#[path = "../src/parser/mod.rs"]
+mod parser;
 mod path;
-#[allow(dead_code, reason = "the shim reads rules, and writes none")]
-#[path = "../src/rules/mod.rs"]
-mod rules;
 mod sandbox;
 mod soname;
 mod sys;

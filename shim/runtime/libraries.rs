@@ -3,8 +3,8 @@
 use core::ffi::{CStr, c_int, c_long, c_void};
 use core::ptr::{self, NonNull};
 
-use crate::path::Path;
-use crate::rules::Rule;
+use crate::parser::{Kind, Line};
+use crate::path::{self, Path};
 use crate::sandbox::{Directory, Sandbox};
 use crate::sys::{self, LM_ID_NEWLM, RTLD_LAZY, RTLD_NOLOAD};
 use crate::{names, soname};
@@ -37,22 +37,23 @@ impl Loader {
         NonNull::new(sys::keeping_errno(|| loader.open(name)))
     }
 
-    /// Opens the loaded library that has the soname of this file.
+    /// Opens the loaded library that has this file's soname or, if it has none, its name.
     fn reopen_twin(self, file: &Path) -> Option<NonNull<c_void>> {
         let mut buffer = [0; 256];
-        self.reopen(sys::keeping_errno(|| soname::read(file.as_c_str(), &mut buffer))?)
+        let soname = sys::keeping_errno(|| soname::read(file.as_c_str(), &mut buffer));
+        self.reopen(soname.unwrap_or(path::file_name(file.as_c_str())))
     }
 
-    /// Opens a loaded library that serves a request for `name`, by its soname or its file name.
+    /// Opens the loaded library whose file name best serves a request for `name`.
     fn reopen_like(self, name: &[u8], path: &mut Path) -> Option<NonNull<c_void>> {
-        self.reopen(path.set(name)?.as_c_str()).or_else(|| {
-            let mut found = false;
-            sys::loaded_objects(&mut |object| {
-                let fits = !found && names::fit(name, names::file_name(object)).is_some();
-                found |= fits && path.set(object).is_some();
-            });
-            found.then(|| self.reopen(path.as_c_str()))?
-        })
+        let mut best = None;
+        sys::loaded_objects(&mut |object| {
+            let fit = names::fit(name, names::file_name(object));
+            if fit > best && path.set(object).is_some() {
+                best = fit;
+            }
+        });
+        best.and_then(|_| self.reopen(path.as_c_str()))
     }
 }
 
@@ -67,37 +68,40 @@ enum Owner {
 
 impl Sandbox {
     /// What `dlopen` returns, or `None` if the request is to go to the loader as it came.
-    pub fn open_library(&self, wanted: &[u8], loader: Loader) -> Option<*mut c_void> {
-        let trace = |outcome: &[u8]| {
-            sys::keeping_errno(|| self.trace(&[b"dlopen ", wanted, b" -> ", outcome]));
-        };
+    pub fn open_library(&self, request: &CStr, loader: Loader) -> Option<*mut c_void> {
+        let wanted = request.to_bytes();
+        let trace = |answer: Option<&[u8]>| self.trace("dlopen", wanted, answer);
         let name = names::file_name(wanted);
         let mut path = Path::new();
         let owner = sys::keeping_errno(|| self.find_library(wanted, &mut path));
         let loaded = match owner {
             Owner::Sandbox => loader.reopen_twin(&path),
+            // The loader matches sonames by itself, but only to a bare name that reaches it.
+            Owner::Vendor if self.strict || name != wanted => loader
+                .reopen(path::file_name(request))
+                .or_else(|| loader.reopen_like(name, &mut path)),
             Owner::Vendor => loader.reopen_like(name, &mut path),
             Owner::Host => None,
         };
         if let Some(handle) = loaded {
-            trace(b"already loaded");
+            trace(Some(b"already loaded"));
             return Some(handle.as_ptr());
         }
         match owner {
             // The loader resolves an absolute path alike for every caller, so this need not jump.
             Owner::Sandbox => {
-                trace(path.as_bytes());
+                trace(Some(path.as_bytes()));
                 Some(loader.open(path.as_c_str()))
             }
             Owner::Vendor if self.strict => {
-                trace(b"refused: ELFPATCH_STRICT is set, and the sandbox lacks it");
+                trace(Some(b"refused by ELFPATCH_STRICT"));
                 // Asking for the file that is not there leaves `dlerror` a message that names it.
                 let home = self.directories.first().map(|directory| directory.path.as_slice());
                 let missing = path.set(home.unwrap_or_default()).and_then(|path| path.join(name));
                 Some(missing.map_or(ptr::null_mut(), |path| loader.open(path.as_c_str())))
             }
             Owner::Vendor | Owner::Host => {
-                trace(b"passed through");
+                trace(None);
                 None
             }
         }
@@ -106,29 +110,23 @@ impl Sandbox {
     /// If the owner is the sandbox, `found` is the library's path.
     fn find_library(&self, wanted: &[u8], found: &mut Path) -> Owner {
         let name = names::file_name(wanted);
-        let fits = |pattern: &str| names::matches(pattern.as_bytes(), name);
-        let bare = name.len() == wanted.len();
-        let in_prefix = self.rules.iter().any(|rule| {
-            matches!(rule, Rule::Prefix { pattern } if names::below(pattern.as_bytes(), wanted).is_some())
-        });
         if name.is_empty() || self.leaves_to_host(wanted) {
             return Owner::Host;
         }
-        let aliased = |rule: &Rule| match rule {
-            Rule::Alias { pattern, path } if fits(pattern) => {
-                self.seek(path, found, &mut Path::is_file)
-            }
-            _ => false,
-        };
+        let fits = |rule: &Line| names::matches(rule.subject, name);
+        let bare = name.len() == wanted.len();
+        let in_prefix =
+            self.rules.paths.iter().any(|rule| {
+                rule.kind == Kind::Prefix && names::below(rule.subject, wanted).is_some()
+            });
         let by_name = bare || in_prefix;
-        if (by_name && self.rules.iter().any(aliased))
-            || (!bare && self.file(wanted, found) && found.is_file())
+        let aliased = |rule| fits(rule) && self.seek(rule.path, found, &mut Path::is_file);
+        if (by_name && self.rules.aliases.iter().any(aliased))
             || (by_name && self.directories.iter().any(|directory| directory.find(name, found)))
+            || (self.file(wanted, found) && found.is_file())
         {
-            return Owner::Sandbox;
-        }
-        let listed = |rule: &Rule| matches!(rule, Rule::Library { pattern } if fits(pattern));
-        if in_prefix || (bare && self.rules.iter().any(listed)) {
+            Owner::Sandbox
+        } else if in_prefix || (bare && self.rules.libraries.iter().any(fits)) {
             Owner::Vendor
         } else {
             Owner::Host
@@ -137,12 +135,9 @@ impl Sandbox {
 
     /// Opens the libraries that `preload` rules list, and keeps them open.
     pub fn preload(&self) {
-        for rule in &self.rules {
-            if let Rule::Preload { name } = rule {
-                let name = name.as_bytes();
-                if let Err(reason) = self.preload_one(name) {
-                    sys::say(&[b"cannot preload ", name, b": ", reason.to_bytes()]);
-                }
+        for rule in &self.rules.preloads {
+            if let Err(reason) = self.preload_one(rule.subject) {
+                sys::say(&[b"cannot preload ", rule.subject, b": ", reason.to_bytes()]);
             }
         }
     }
@@ -153,10 +148,10 @@ impl Sandbox {
         let index = self.directories.iter().position(|directory| directory.has(name, &mut path));
         let index = index.ok_or(c"the sandbox has no file of that name")?;
         if loader.reopen_twin(&path).is_some() && loader.reopen(path.as_c_str()).is_none() {
-            self.trace(&[b"preload ", name, b" -> already loaded"]);
+            self.trace("preload", name, Some(b"already loaded"));
             return Ok(());
         }
-        self.trace(&[b"preload ", name, b" -> ", path.as_bytes()]);
+        self.trace("preload", name, Some(path.as_bytes()));
         // The loader remembers the names that a library was asked for by, and looks at those before
         // any search path. The shim's own DT_RPATH leads a bare name to the first directory.
         if index == 0 {
@@ -178,11 +173,16 @@ impl Directory {
 
     /// Like `has`, but the name may have more or fewer version numbers.
     fn find(&self, name: &[u8], found: &mut Path) -> bool {
-        self.has(name, found) || {
-            let fitting = self.versioned.iter().filter_map(|file| {
-                Some((names::fit(name, file).filter(|_| self.has(file, found))?, file))
-            });
-            fitting.max().is_some_and(|(_, file)| self.has(file, found))
+        if self.has(name, found) {
+            return true;
         }
+        let mut best = (None, name);
+        for file in self.versioned.split(|&byte| byte == b'/') {
+            let fit = names::fit(name, file);
+            if fit > best.0 && self.has(file, found) {
+                best = (fit, file);
+            }
+        }
+        best.0.is_some() && self.has(best.1, found)
     }
 }

@@ -4,90 +4,59 @@ use core::ffi::CStr;
 
 use crate::intern::intern;
 use crate::names;
+use crate::parser::{Kind, Line};
 use crate::path::Path;
-use crate::rules::Rule;
 use crate::sandbox::Sandbox;
 
 impl Sandbox {
     /// The value of a variable, given that it is `real` in the environment.
     pub fn variable<'a>(&self, name: &[u8], real: Option<&'a CStr>) -> Option<&'a CStr> {
-        let mut rules = self.variables.iter().filter(|rule| {
-            matches!(rule, Rule::Env { name: own, .. } | Rule::Unset { name: own, .. } if own.as_bytes() == name)
-        });
+        let mut rules = self.rules.variables.iter().filter(|rule| rule.subject == name);
         let answer = match real {
             Some(_) if self.prefer_env => None,
-            _ => rules.find_map(|rule| self.apply_to_variable(rule, name)),
+            _ => rules.find_map(|rule| self.answer(rule)),
         };
-        let outcome = match answer {
-            Some(Some(value)) => value.to_bytes(),
-            Some(None) => b"unset",
-            None => b"passed through",
-        };
-        self.trace(&[b"getenv ", name, b" -> ", outcome]);
+        self.trace("getenv", name, answer.map(|value| value.map_or(&b"unset"[..], CStr::to_bytes)));
         answer.unwrap_or(real)
     }
 
-    /// The rule's answer, which may be "unset", if it has one.
+    /// An `env` or `unset` rule's value for its variable, if the rule applies.
     #[inline(never)]
-    fn apply_to_variable(&self, rule: &Rule, name: &[u8]) -> Option<Option<&'static CStr>> {
+    fn answer(&self, rule: &Line) -> Option<Option<&'static CStr>> {
         let mut found = Path::new();
-        match rule {
-            _ if self.leaves_to_host(name) => None,
-            Rule::Env { path, marker, .. } => {
-                let marker = marker.as_deref().unwrap_or_default().as_bytes();
-                self.seek(path, &mut found, &mut |path| path.has(marker))
-                    .then(|| Some(intern(found.as_c_str())))
-            }
-            Rule::Unset { marker, .. } => {
-                self.seek(marker, &mut found, &mut |path| path.has(b"")).then_some(None)
-            }
-            _ => None,
-        }
+        let applies = !self.leaves_to_host(rule.subject)
+            && self.seek(rule.path, &mut found, &mut |path| path.has(rule.marker));
+        applies.then(|| (rule.kind == Kind::Env).then(|| intern(found.as_c_str())))
     }
 
     /// Whether the sandbox has a file to read in place of `wanted`. If so, `found` is its path.
     pub fn file(&self, wanted: &[u8], found: &mut Path) -> bool {
-        let mut seek = |path: &str, rest| {
+        let mut seek = |path: &[u8], rest| {
             self.seek(path, found, &mut |path| path.join(rest).is_some_and(|path| path.has(b"")))
         };
-        let applies = |rule: &Rule| match rule {
-            Rule::File { pattern, path } => {
-                names::below(pattern.as_bytes(), wanted).is_some_and(|rest| seek(path, rest))
-            }
-            Rule::Prefix { pattern } => {
-                names::below(pattern.as_bytes(), wanted).is_some_and(|rest| {
-                    // The sandbox stands for the prefix's library directory, whatever it is called.
-                    let in_lib = match names::first_component(rest) {
-                        Some((b"lib" | b"lib64", rest)) => seek(".", rest),
-                        _ => false,
-                    };
-                    in_lib || seek(".", rest)
-                })
-            }
-            _ => false,
+        let applies = |rule: &Line| {
+            let Some(rest) = names::below(rule.subject, wanted) else { return false };
+            // The sandbox stands for a prefix's library directory, whatever it is called.
+            let in_lib = match (rule.kind, names::first_component(rest)) {
+                (Kind::Prefix, Some((b"lib" | b"lib64", rest))) => seek(b"", rest),
+                _ => false,
+            };
+            in_lib || seek(rule.path, rest)
         };
-        !self.leaves_to_host(wanted) && self.rules.iter().any(applies)
+        !self.leaves_to_host(wanted) && self.rules.paths.iter().any(applies)
     }
 
     /// The path that `dladdr` gives for a library whose real path is `library`, if another.
     pub fn origin(&self, library: &[u8]) -> Option<&'static CStr> {
         let name = names::file_name(library);
         let mut found = Path::new();
-        let applies = |rule: &Rule| match rule {
-            Rule::Origin { pattern, marker } if names::matches(pattern.as_bytes(), name) => {
-                self.seek(".", &mut found, &mut |root| root.has(marker.as_bytes()))
-            }
-            _ => false,
+        let applies = |rule: &Line| {
+            names::matches(rule.subject, name)
+                && self.seek(b"", &mut found, &mut |root| root.has(rule.path))
         };
-        let answer = (!self.leaves_to_host(library) && self.rules.iter().any(applies))
-            .then(|| Some(intern(found.join(name)?.as_c_str())))
-            .flatten();
-        self.trace(&[
-            b"dladdr ",
-            library,
-            b" -> ",
-            answer.map_or(b"passed through", CStr::to_bytes),
-        ]);
+        let moved = !self.leaves_to_host(library) && self.rules.origins.iter().any(applies);
+        let answer = found.join(name).filter(|_| moved).map(|path| intern(path.as_c_str()));
+        self.trace("dladdr", library, answer.map(CStr::to_bytes));
         answer
     }
 }

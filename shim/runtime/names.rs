@@ -77,6 +77,15 @@ pub fn fit(wanted: &[u8], file: &[u8]) -> Option<(isize, u32, isize)> {
     Some((isize::MIN, number, -(added.len() as isize)))
 }
 
+/// A number as text, without the kilobytes of `core::fmt`.
+pub fn decimal(mut number: u32, digits: &mut [u8; 10]) -> &[u8] {
+    for digit in digits.iter_mut().rev() {
+        *digit = if number == 0 { b' ' } else { b'0' + (number % 10) as u8 };
+        number /= 10;
+    }
+    digits.trim_ascii_start()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

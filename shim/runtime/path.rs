@@ -4,8 +4,15 @@ use alloc::vec::Vec;
 use core::ffi::CStr;
 use core::mem::MaybeUninit;
 
-use crate::names;
 use crate::sys::{self, PATH_MAX};
+use crate::{names, parser};
+
+/// What follows the last `/`.
+pub fn file_name(path: &CStr) -> &CStr {
+    let start = path.count_bytes() - names::file_name(path.to_bytes()).len();
+    // SAFETY: the tail of a C string is one.
+    unsafe { CStr::from_ptr(path.as_ptr().add(start)) }
+}
 
 pub struct Path {
     /// The first `len` bytes are the path, and a NUL follows them.
@@ -21,7 +28,11 @@ impl Path {
         path
     }
 
+    /// An empty path is the root directory.
     pub fn as_c_str(&self) -> &CStr {
+        if self.len == 0 {
+            return c"/";
+        }
         // SAFETY: the bytes are initialised up to a NUL.
         unsafe { CStr::from_ptr(self.bytes.as_ptr().cast()) }
     }
@@ -59,17 +70,17 @@ impl Path {
     pub fn join_pattern(&mut self, mut pattern: &[u8]) -> Option<&mut Self> {
         while let Some((component, rest)) = names::first_component(pattern) {
             pattern = rest;
-            if !component.contains(&b'*') {
+            if !parser::has(component, b'*') {
                 self.join(component)?;
                 continue;
             }
             let mut last = Vec::new();
-            sys::list(self.append(b"/")?.as_c_str(), &mut |name| {
+            sys::list(self.as_c_str(), &mut |name| {
                 if names::matches(component, name) && *name > *last {
                     last = name.into();
                 }
             });
-            self.append(Some(&last).filter(|name| !name.is_empty())?)?;
+            self.join(Some(&last).filter(|name| !name.is_empty())?)?;
         }
         Some(self)
     }

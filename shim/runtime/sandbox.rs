@@ -1,13 +1,11 @@
 //! What the shim learns once, when it is loaded: where it is, its rules and its switches.
 
-use alloc::string::String;
 use alloc::vec::Vec;
-use core::fmt::Write;
 
 use crate::intern::Once;
 use crate::names;
+use crate::parser::{self, Kind, Line, MAX_SIZE, Problem};
 use crate::path::Path;
-use crate::rules::{MAX_SIZE, Rule, Rules};
 use crate::sys::{self, File, PATH_MAX};
 
 const BUILT_IN: &[u8] = include_bytes!(concat!("../rules/", env!("SHIM_NAME"), ".rules"));
@@ -16,10 +14,8 @@ const BUILT_IN: &[u8] = include_bytes!(concat!("../rules/", env!("SHIM_NAME"), "
 pub struct Sandbox {
     /// The directory that the shim was loaded from, then that of its symlink's target.
     pub directories: Vec<Directory>,
-    /// The `env` and `unset` rules, kept apart so that `getenv` looks at few.
-    pub variables: Vec<Rule>,
-    /// All other rules. In both lists the file's come before the built-in ones.
-    pub rules: Vec<Rule>,
+    /// The file's rules, then the built-in ones.
+    pub rules: Table,
     pub prefer_env: bool,
     pub strict: bool,
     tracing: bool,
@@ -27,8 +23,41 @@ pub struct Sandbox {
 
 pub struct Directory {
     pub path: Vec<u8>,
-    /// Its names with `.so.` in them, listed once so that no `dlopen` pays for reading it.
-    pub versioned: Vec<Vec<u8>>,
+    /// Its names with `.so.` in them, joined by `/`: listed once, so that no `dlopen` pays for it.
+    pub versioned: Vec<u8>,
+}
+
+/// Rules by the question that they answer, so that a hook looks at few.
+#[derive(Default)]
+pub struct Table {
+    /// `env` and `unset`.
+    pub variables: List,
+    /// `file` and `prefix`.
+    pub paths: List,
+    pub libraries: List,
+    pub aliases: List,
+    pub origins: List,
+    pub preloads: List,
+    hosts: List,
+}
+
+type List = Vec<Line<'static>>;
+
+impl Table {
+    fn add(&mut self, text: Vec<u8>) -> Result<(), (u32, Problem<'static>)> {
+        parser::parse(text.leak(), &mut |rule| {
+            let list = match rule.kind {
+                Kind::Env | Kind::Unset => &mut self.variables,
+                Kind::File | Kind::Prefix => &mut self.paths,
+                Kind::Library => &mut self.libraries,
+                Kind::Alias => &mut self.aliases,
+                Kind::Origin => &mut self.origins,
+                Kind::Preload => &mut self.preloads,
+                Kind::Host => &mut self.hosts,
+            };
+            list.push(rule);
+        })
+    }
 }
 
 impl Sandbox {
@@ -45,24 +74,19 @@ impl Sandbox {
             tracing: sys::switch(c"ELFPATCH_TRACE"),
             ..Self::default()
         };
-        if sandbox.locate().is_none() {
+        if sandbox.locate().is_none() && sandbox.directories.is_empty() {
             sys::say(&[b"cannot tell where the shim was loaded from; load it by an absolute path"]);
         }
-        for rules in [sandbox.read_rules(), Rules::parse(BUILT_IN).ok()].into_iter().flatten() {
-            for rule in rules {
-                match rule {
-                    Rule::Env { .. } | Rule::Unset { .. } => sandbox.variables.push(rule),
-                    _ => sandbox.rules.push(rule),
-                }
-            }
-        }
+        sandbox.rules = sandbox.read_rules().unwrap_or_default();
+        // The tests hold that these parse.
+        let _ = sandbox.rules.add(BUILT_IN.into());
         sandbox
     }
 
     fn locate(&mut self) -> Option<()> {
         let shim = sys::own_path()?;
         let (mut path, mut buffer) = (Path::new(), [0; PATH_MAX]);
-        path.set(names::parent(&shim))?.join(b".")?;
+        path.set(names::parent(&shim))?;
         self.add_directory(sys::canonical(path.as_c_str(), &mut buffer)?.to_bytes())?;
         let target = sys::canonical(path.set(&shim)?.as_c_str(), &mut buffer)?;
         self.add_directory(names::parent(target.to_bytes()))
@@ -70,11 +94,12 @@ impl Sandbox {
 
     fn add_directory(&mut self, directory: &[u8]) -> Option<()> {
         if self.directories.iter().all(|known| known.path != directory) {
-            self.trace(&[b"sandbox ", directory]);
+            self.trace("sandbox", b"", Some(directory));
             let mut versioned = Vec::new();
             sys::list(Path::new().set(directory)?.as_c_str(), &mut |name| {
                 if names::matches(b"*.so.*", name) {
-                    versioned.push(name.into());
+                    versioned.extend_from_slice(name);
+                    versioned.extend_from_slice(b"/");
                 }
             });
             self.directories.push(Directory { path: directory.into(), versioned });
@@ -83,7 +108,7 @@ impl Sandbox {
     }
 
     /// The rules file, if there is one. A bad one is reported, and counts for nothing.
-    fn read_rules(&self) -> Option<Rules> {
+    fn read_rules(&self) -> Option<Table> {
         let mut path = Path::new();
         self.directories.iter().find(|directory| {
             let file = path
@@ -91,32 +116,36 @@ impl Sandbox {
                 .and_then(|path| path.join(shim_name!(".rules").as_bytes()));
             file.is_some_and(|file| file.has(b""))
         })?;
-        let mut fault = String::new();
-        match read(&path).map(|text| Rules::parse(&text)) {
-            Some(Ok(rules)) => {
-                self.trace(&[b"rules ", path.as_bytes()]);
-                return Some(rules);
-            }
-            Some(Err(error)) => write!(fault, "{error}").ok()?,
-            None => fault.push_str("cannot be read; make it a regular file that all may read"),
+        const IGNORED: &[u8] = b" (only the built-in rules apply)";
+        let file = path.as_bytes();
+        let Some(text) = read(&path) else {
+            sys::say(&[file, b": cannot be read; make it a file that all may read", IGNORED]);
+            return None;
+        };
+        let mut rules = Table::default();
+        if let Err((line, Problem([before, word, after]))) = rules.add(text) {
+            let mut digits = [0; 10];
+            let line = names::decimal(line, &mut digits);
+            sys::say(&[file, b": line ", line, b": ", before, word, after, IGNORED]);
+            return None;
         }
-        sys::say(&[path.as_bytes(), b": ", fault.as_bytes(), b" (only the built-in rules apply)"]);
-        None
+        self.trace("rules", b"", Some(file));
+        Some(rules)
     }
 
     /// Sets `path` to `pattern` below each directory of the sandbox, then below their parents, until
     /// `accept` takes it.
     pub fn seek(
         &self,
-        pattern: &str,
+        pattern: &[u8],
         path: &mut Path,
         accept: &mut dyn FnMut(&mut Path) -> bool,
     ) -> bool {
         let mut try_below = |root| {
-            let path = path.set(root).and_then(|path| path.join_pattern(pattern.as_bytes()));
+            let path = path.set(root).and_then(|path| path.join_pattern(pattern));
             path.is_some_and(&mut *accept)
         };
-        if pattern.starts_with('/') {
+        if pattern.starts_with(b"/") {
             return try_below(b"");
         }
         let directories = self.directories.iter().map(|directory| directory.path.as_slice());
@@ -125,19 +154,18 @@ impl Sandbox {
 
     /// Whether a `host` rule covers this variable, file name or absolute path.
     pub fn leaves_to_host(&self, name: &[u8]) -> bool {
-        self.rules.iter().any(|rule| match rule {
-            Rule::Host { pattern } if pattern.starts_with('/') => {
-                names::below(pattern.as_bytes(), name).is_some()
-            }
-            Rule::Host { pattern } => names::matches(pattern.as_bytes(), names::file_name(name)),
-            _ => false,
+        self.rules.hosts.iter().any(|rule| match rule.subject {
+            [b'/', ..] => names::below(rule.subject, name).is_some(),
+            _ => names::matches(rule.subject, names::file_name(name)),
         })
     }
 
-    #[inline]
-    pub fn trace(&self, parts: &[&[u8]]) {
+    /// Reports a decision, if asked to. No answer means that the call goes on as it came.
+    pub fn trace(&self, function: &str, subject: &[u8], answer: Option<&[u8]>) {
         if self.tracing {
-            sys::say(parts);
+            let space: &[u8] = if subject.is_empty() { b"" } else { b" " };
+            let answer = answer.unwrap_or(b"passed through");
+            sys::say(&[function.as_bytes(), space, subject, b" -> ", answer]);
         }
     }
 }

@@ -113,7 +113,7 @@ pub fn say(parts: &[&[u8]]) {
         *slot = IoVec(part.as_ptr(), part.len());
     }
     // SAFETY: each slot is empty or describes a live slice.
-    unsafe { writev(2, line.as_ptr(), line.len() as c_int) };
+    keeping_errno(|| unsafe { writev(2, line.as_ptr(), line.len() as c_int) });
 }
 
 pub fn exists(path: &CStr) -> bool {

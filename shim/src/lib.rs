@@ -17,9 +17,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-extern crate alloc;
-
-mod render;
+mod parser;
 mod rules;
 
 use std::fmt;

@@ -7,6 +7,8 @@ use std::{fs, io};
 
 pub const NAMES: [&str; 2] = ["rocm", "cuda"];
 
+const MAX_SIZE: u64 = 32_000;
+
 pub fn soname(name: &str) -> String {
     format!("libzmlx{name}.so.0")
 }
@@ -28,7 +30,7 @@ impl Compiler {
     /// Builds every shim from the crate in `source` into the directory `out`.
     pub fn build(&self, source: &Path, out: &Path) -> io::Result<()> {
         let stub = out.join("stub-libdl.so");
-        run(self.rustc(&source.join("runtime/libdl.rs"), "libdl.so.2", &stub))?;
+        run(&mut self.rustc(&source.join("runtime/libdl.rs"), "libdl.so.2", &stub))?;
         for name in NAMES {
             let soname = soname(name);
             let mut rustc = self.rustc(&source.join("runtime/lib.rs"), &soname, &out.join(&soname));
@@ -42,7 +44,11 @@ impl Compiler {
             rustc.arg("-Clink-arg=-Wl,-z,nodelete");
             // `preload` rules rely on DT_RPATH, which unlike DT_RUNPATH beats LD_LIBRARY_PATH.
             rustc.arg("-Clink-arg=-Wl,--disable-new-dtags,-rpath,$ORIGIN");
-            run(rustc)?;
+            run(&mut rustc)?;
+            // For RELRO, GNU ld pads the file to a page boundary, 64 KiB on AArch64. lld does not.
+            if out.join(&soname).metadata()?.len() > MAX_SIZE {
+                run(rustc.arg("-Clink-arg=-Wl,-z,norelro"))?;
+            }
         }
         fs::remove_file(stub)
     }
@@ -52,8 +58,9 @@ impl Compiler {
         rustc.arg(root).arg("-o").arg(output).args(["--target", &self.target]);
         rustc.args(["--edition=2024", "--crate-type=cdylib", "--crate-name=shim"]);
         rustc.args(["-Cpanic=abort", "-Copt-level=s", "-Clto=fat", "-Ccodegen-units=1"]);
-        // A thread cancelled inside `open` unwinds through the hook.
-        rustc.args(["-Cforce-unwind-tables=yes", "-Cstrip=symbols", "-Clink-arg=-nostartfiles"]);
+        rustc.args(["-Cstrip=symbols", "-Clink-arg=-nostartfiles"]);
+        // A thread cancelled in `open` unwinds through the hook. Frame pointers shorten the tables.
+        rustc.args(["-Cforce-unwind-tables=yes", "-Cforce-frame-pointers=yes"]);
         // GNU ld would pad each segment to a page in the file.
         rustc.arg("-Clink-arg=-Wl,-z,noseparate-code");
         rustc.arg(format!("-Clink-arg=-Wl,-soname,{soname}"));
@@ -68,7 +75,7 @@ fn option(before: &str, path: &Path, after: &str) -> OsString {
     [before.as_ref(), path.as_os_str(), after.as_ref()].into_iter().collect()
 }
 
-fn run(mut command: Command) -> io::Result<()> {
+fn run(command: &mut Command) -> io::Result<()> {
     match command.status()? {
         status if status.success() => Ok(()),
         status => Err(io::Error::other(format!("{command:?}: {status}"))),

@@ -1,3 +1,26 @@
 //! The shim, under the real loader.
 
-modules![];
+mod data;
+mod libraries;
+mod location;
+mod portability;
+mod preload;
+mod recipes;
+mod rig;
+mod rules_file;
+mod rules_format;
+mod safety;
+mod switches;
+
+modules![
+    data,
+    libraries,
+    location,
+    portability,
+    preload,
+    recipes,
+    rules_file,
+    rules_format,
+    safety,
+    switches
+];

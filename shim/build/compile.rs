@@ -9,6 +9,25 @@ pub const NAMES: [&str; 2] = ["rocm", "cuda"];
 
 const MAX_SIZE: u64 = 32_000;
 
+const FLAGS: &[&str] = &[
+    "--edition=2024",
+    "--crate-type=cdylib",
+    "--crate-name=shim",
+    // Without LTO, the precompiled `core` would ask for an unwinder.
+    "-Cpanic=abort",
+    "-Clto=fat",
+    // A thread cancelled in `open` unwinds through the hook.
+    "-Cforce-unwind-tables=yes",
+    // The rest is for size. Frame pointers shorten the unwind tables, and outlining lengthens them.
+    "-Cforce-frame-pointers=yes",
+    "-Cllvm-args=-enable-machine-outliner=never",
+    "-Copt-level=z",
+    "-Ccodegen-units=1",
+    "-Cstrip=symbols",
+    "-Clink-arg=-nostartfiles",
+    "-Clink-arg=-Wl,--build-id=none,-z,noseparate-code",
+];
+
 pub fn soname(name: &str) -> String {
     format!("libzmlx{name}.so.0")
 }
@@ -56,13 +75,7 @@ impl Compiler {
     fn rustc(&self, root: &Path, soname: &str, output: &Path) -> Command {
         let mut rustc = Command::new(&self.rustc);
         rustc.arg(root).arg("-o").arg(output).args(["--target", &self.target]);
-        rustc.args(["--edition=2024", "--crate-type=cdylib", "--crate-name=shim"]);
-        rustc.args(["-Cpanic=abort", "-Copt-level=s", "-Clto=fat", "-Ccodegen-units=1"]);
-        rustc.args(["-Cstrip=symbols", "-Clink-arg=-nostartfiles"]);
-        // A thread cancelled in `open` unwinds through the hook. Frame pointers shorten the tables.
-        rustc.args(["-Cforce-unwind-tables=yes", "-Cforce-frame-pointers=yes"]);
-        // GNU ld would pad each segment to a page in the file.
-        rustc.arg("-Clink-arg=-Wl,-z,noseparate-code");
+        rustc.args(FLAGS);
         rustc.arg(format!("-Clink-arg=-Wl,-soname,{soname}"));
         if let Some(linker) = &self.linker {
             rustc.arg(option("-Clinker=", linker.as_ref(), ""));

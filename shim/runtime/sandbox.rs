@@ -77,18 +77,19 @@ impl Sandbox {
         if sandbox.locate().is_none() && sandbox.directories.is_empty() {
             sys::say(&[b"cannot tell where the shim was loaded from; load it by an absolute path"]);
         }
-        sandbox.rules = sandbox.read_rules().unwrap_or_default();
+        sandbox.read_rules();
         // The tests hold that these parse.
         let _ = sandbox.rules.add(BUILT_IN.into());
         sandbox
     }
 
     fn locate(&mut self) -> Option<()> {
-        let shim = sys::own_path()?;
-        let (mut path, mut buffer) = (Path::new(), [0; PATH_MAX]);
-        path.set(names::parent(&shim))?;
-        self.add_directory(sys::canonical(path.as_c_str(), &mut buffer)?.to_bytes())?;
-        let target = sys::canonical(path.set(&shim)?.as_c_str(), &mut buffer)?;
+        let (mut origin, mut path, mut buffer) = ([0; 2 * PATH_MAX], Path::new(), [0; PATH_MAX]);
+        let (directory, name) = sys::own_location(&mut origin)?;
+        self.add_directory(
+            sys::canonical(path.set(directory)?.as_c_str(), &mut buffer)?.to_bytes(),
+        )?;
+        let target = sys::canonical(path.join(name)?.as_c_str(), &mut buffer)?;
         self.add_directory(names::parent(target.to_bytes()))
     }
 
@@ -107,8 +108,8 @@ impl Sandbox {
         Some(())
     }
 
-    /// The rules file, if there is one. A bad one is reported, and counts for nothing.
-    fn read_rules(&self) -> Option<Table> {
+    /// Adds the rules file, if there is one. A bad one is reported, and counts for nothing.
+    fn read_rules(&mut self) -> Option<()> {
         let mut path = Path::new();
         self.directories.iter().find(|directory| {
             let file = path
@@ -122,15 +123,15 @@ impl Sandbox {
             sys::say(&[file, b": cannot be read; make it a file that all may read", IGNORED]);
             return None;
         };
-        let mut rules = Table::default();
-        if let Err((line, Problem([before, word, after]))) = rules.add(text) {
+        if let Err((line, Problem([before, word, after]))) = self.rules.add(text) {
+            self.rules = Table::default();
             let mut digits = [0; 10];
             let line = names::decimal(line, &mut digits);
             sys::say(&[file, b": line ", line, b": ", before, word, after, IGNORED]);
             return None;
         }
         self.trace("rules", b"", Some(file));
-        Some(rules)
+        Some(())
     }
 
     /// Sets `path` to `pattern` below each directory of the sandbox, then below their parents, until

@@ -2,6 +2,7 @@
 
 use core::ffi::CStr;
 
+use crate::parser;
 use crate::sys::File;
 
 const PT_LOAD: u32 = 1;
@@ -40,7 +41,9 @@ pub fn read<'a>(library: &CStr, buffer: &'a mut [u8; 256]) -> Option<&'a CStr> {
     let offset = segments(PT_LOAD).find_map(|[_, offset, start, _, size]| {
         offset.checked_add(address.checked_sub(start).filter(|&within| within < size)?)
     })?;
-    CStr::from_bytes_until_nul(file.read_at(offset, buffer)?).ok()
+    let name = file.read_at(offset, buffer)?;
+    // SAFETY: there is a NUL within the slice.
+    parser::has(name, 0).then(|| unsafe { CStr::from_ptr(name.as_ptr().cast()) })
 }
 
 fn words<const N: usize>(file: &File, offset: u64) -> Option<[u64; N]> {

@@ -1,7 +1,5 @@
 //! The parts of glibc that the shim uses. All are in 2.17, and alike on x86-64 and AArch64.
 
-use alloc::vec;
-use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int, c_long, c_void};
 use core::mem;
 use core::ptr::{self, NonNull};
@@ -156,26 +154,27 @@ pub fn loaded_objects(mut visit: &mut dyn FnMut(&[u8])) {
     unsafe { dl_iterate_phdr(each, (&raw mut visit).cast()) };
 }
 
-/// The absolute path that the shim was loaded by.
-pub fn own_path() -> Option<Vec<u8>> {
+/// The directory that the shim was loaded from, and its file name.
+pub fn own_location(buffer: &mut [u8; 2 * PATH_MAX]) -> Option<(&[u8], &'static [u8])> {
     let mut info = DlInfo { file_name: ptr::null(), rest: [0; 3] };
     let mut map = ptr::null_mut();
     // SAFETY: the answers go to `info` and `map`. The shim is never unloaded, so its name stays.
     let path = unsafe {
-        dladdr1(own_path as *const c_void, &mut info, &mut map, RTLD_DL_LINKMAP);
+        dladdr1(own_location as *const c_void, &mut info, &mut map, RTLD_DL_LINKMAP);
         c_str(info.file_name)?.to_bytes()
     };
     if path.starts_with(b"/") {
-        return Some(path.into());
+        return Some((names::parent(path), names::file_name(path)));
     }
     // A constructor that ran before ours may have changed directory, so ask for the loader's
-    // `$ORIGIN`. It has one, of at most two paths' length, if the working directory has a name.
-    let mut buffer = vec![0; 2 * PATH_MAX];
+    // `$ORIGIN`. It has one only if the working directory has a name.
     canonical(c".", buffer.first_chunk_mut()?)?;
-    // SAFETY: a link map is a handle, and the buffer has room for the answer.
-    unsafe { dlinfo(map, RTLD_DI_ORIGIN, buffer.as_mut_ptr().cast()) };
-    let directory = CStr::from_bytes_until_nul(&buffer).ok()?.to_bytes();
-    Some([directory, b"/", names::file_name(path)].concat())
+    // SAFETY: a link map is a handle. The answer is a C string of at most two paths' length.
+    unsafe {
+        let origin = buffer.as_mut_ptr();
+        (dlinfo(map, RTLD_DI_ORIGIN, origin.cast()) == 0)
+            .then(|| (CStr::from_ptr(origin.cast()).to_bytes(), names::file_name(path)))
+    }
 }
 
 /// The real `pthread_attr_setstacksize`. Before glibc 2.34 it is in libpthread, which the shim does

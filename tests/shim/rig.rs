@@ -29,7 +29,7 @@ impl Rig {
         static BUILT: OnceLock<[Vec<u8>; 3]> = OnceLock::new();
         let files = ["app/host", &format!("app/{VENDOR}"), "app/unpatched.so"];
         let built = BUILT.get_or_init(|| {
-            let rig = Self::build(Shim::Rocm, Shim::Rocm.bytes(), "cc");
+            let rig = Self::build(Shim::Rocm, Shim::Rocm.bytes(), "cc -fexceptions");
             files.map(|file| rig.read(file))
         });
         let rig = Self::empty(Shim::Rocm, Shim::Rocm.bytes(), "cc");
@@ -47,8 +47,7 @@ impl Rig {
     /// `compiler` is a program and its flags.
     pub fn build(shim: Shim, bytes: &[u8], compiler: &str) -> Self {
         let rig = Self::empty(shim, bytes, compiler);
-        let vendor =
-            "-shared -fPIC -fexceptions @shim/vendor.c -Wl,--enable-new-dtags,-rpath,$ORIGIN/own";
+        let vendor = "-shared -fPIC @shim/vendor.c -Wl,--enable-new-dtags,-rpath,$ORIGIN/own";
         rig.c("app/host", "@shim/host.c -ldl");
         rig.c("app/unpatched.so", &format!("{vendor} -ldl -lpthread"));
         let hooked = format!("{vendor} {} {} -ldl -lpthread", rig.defines(), rig.shim_path());

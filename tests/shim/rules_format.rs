@@ -2,7 +2,7 @@
 
 use elfpatch_shim::{Rule, Rules, Shim};
 use proptest::prelude::*;
-use proptest::test_runner::TestRunner;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 tests![
     the_built_in_rules_parse,
@@ -72,6 +72,8 @@ fn any_rule_that_can_be_pushed_is_read_back() {
         )
         .prop_map(String::from_iter)
     };
+    let config =
+        Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let words = (word(), word(), prop::option::of(word()));
     let check = |(name, path, marker): (String, String, Option<String>)| {
         let (pattern, mut rules) = (name.clone(), Rules::new());
@@ -91,5 +93,5 @@ fn any_rule_that_can_be_pushed_is_read_back() {
         prop_assert_eq!(Rules::parse(rules.to_string().as_bytes()), Ok(rules));
         Ok(())
     };
-    TestRunner::deterministic().run(&words, check).unwrap();
+    TestRunner::new(config).run(&words, check).unwrap();
 }

@@ -1,0 +1,58 @@
+//! What a hook adds to a call that it passes through.
+
+use std::fs;
+
+use elfpatch_shim::Shim;
+
+use crate::harness::Goal::AtMost;
+use crate::harness::{Bench, Contender, Race, Unit, repo};
+
+pub fn run(bench: &Bench) {
+    build(bench);
+    let race = |title, rounds, args: &str| {
+        let contender = |name, program| {
+            Contender::new(name, bench.command(bench.path(program), args)).self_timed()
+        };
+        let contenders = [contender("with the shim", "hooked"), contender("without", "plain")];
+        bench.race(Race::new(title, rounds), contenders).map(|figures| figures.wall)
+    };
+
+    // As long as a variable that has rules, so that no comparison ends at the length.
+    let [hooked, plain] = race("`getenv`, passed through", 15, "getenv ROCBLAS_TENSILE_NOTHING");
+    bench.target("the shim: added to `getenv`", hooked - plain, Unit::Seconds, AtMost(100e-9));
+
+    for (title, library) in [
+        ("A first `dlopen` of an empty library, passed through", "libempty.so.1"),
+        ("A first `dlopen` of libstdc++, passed through", "libstdc++.so.6"),
+    ] {
+        let [hooked, plain] = race(title, 401, &format!("dlopen {library}"));
+        let what = format!("the shim: added to a first `dlopen` of {library}");
+        bench.target(what, hooked / plain - 1.0, Unit::Percent, AtMost(0.05));
+    }
+}
+
+/// Two programs that differ only in the hooks, and a sandbox as full as a ROCm bundle's.
+fn build(bench: &Bench) {
+    let shim = Shim::Rocm;
+    for directory in ["sandbox", "own"] {
+        fs::create_dir(bench.path(directory)).unwrap();
+    }
+    for index in 0..30 {
+        fs::write(bench.path(format!("sandbox/libvendor{index}.so.1")), "").unwrap();
+    }
+    let cc = |source: &str, args: &str| {
+        fs::copy(repo("fixtures/shim").join(source), bench.path(source)).unwrap();
+        bench.tool("cc", &format!("{source} {args}"));
+    };
+    cc("library.c", "-shared -fPIC -o own/libempty.so.1");
+    bench.tool(&bench.elfpatch, &format!("shim {shim} sandbox"));
+
+    // Both load the shim and search the same run path, so that only the hook is measured.
+    let link = format!(
+        "-Wl,--no-as-needed,-z,now,-rpath,$ORIGIN/own:$ORIGIN/sandbox sandbox/{} -ldl",
+        shim.soname()
+    );
+    let hooks: String = shim.renames().iter().map(|(old, new)| format!(" -D{old}={new}")).collect();
+    cc("timing.c", &format!("-o plain {link}"));
+    cc("timing.c", &format!("-o hooked {link} {hooks}"));
+}

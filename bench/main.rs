@@ -8,6 +8,7 @@ mod harness;
 mod bundle;
 mod drop_in;
 mod edit;
+mod hooks;
 mod slim;
 
 use std::path::PathBuf;
@@ -19,8 +20,13 @@ use harness::{Bench, measure};
 
 type Group = (&'static str, fn(&Bench));
 
-const GROUPS: &[Group] =
-    &[("edit", edit::run), ("drop-in", drop_in::run), ("slim", slim::run), ("bundle", bundle::run)];
+const GROUPS: &[Group] = &[
+    ("edit", edit::run),
+    ("drop-in", drop_in::run),
+    ("hooks", hooks::run),
+    ("slim", slim::run),
+    ("bundle", bundle::run),
+];
 
 /// Time elfpatch beside its peers
 #[derive(Parser)]

@@ -21,7 +21,7 @@ const FLAGS: &[&str] = &[
     // The rest is for size. Frame pointers shorten the unwind tables, and outlining lengthens them.
     "-Cforce-frame-pointers=yes",
     "-Cllvm-args=-enable-machine-outliner=never",
-    "-Copt-level=z",
+    "-Copt-level=s",
     "-Ccodegen-units=1",
     "-Cstrip=symbols",
     "-Clink-arg=-nostartfiles",
@@ -66,7 +66,7 @@ impl Compiler {
             run(&mut rustc)?;
             // For RELRO, GNU ld pads the file to a page boundary, 64 KiB on AArch64. lld does not.
             if out.join(&soname).metadata()?.len() > MAX_SIZE {
-                run(rustc.arg("-Clink-arg=-Wl,-z,norelro"))?;
+                run(rustc.args(["-Clink-arg=-Wl,-z,norelro", "-Copt-level=z"]))?;
             }
         }
         fs::remove_file(stub)

@@ -56,18 +56,18 @@ fn library(name: Option<&CStr>, loader: Loader) -> Option<*mut c_void> {
 #[unsafe(export_name = shim_name!("_getenv"))]
 unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
     // SAFETY: the caller's promise.
-    unsafe { variable(CStr::from_ptr(name), c_str(sys::getenv(name))) }
+    unsafe { variable(CStr::from_ptr(name), sys::getenv(name)) }
 }
 
 #[unsafe(export_name = shim_name!("_secure_getenv"))]
 unsafe extern "C" fn secure_getenv(name: *const c_char) -> *const c_char {
     // SAFETY: the caller's promise.
-    unsafe { variable(CStr::from_ptr(name), c_str(sys::secure_getenv(name))) }
+    unsafe { variable(CStr::from_ptr(name), sys::secure_getenv(name)) }
 }
 
-fn variable(name: &CStr, real: Option<&CStr>) -> *const c_char {
-    keeping_errno(|| Sandbox::get().variable(name.to_bytes(), real))
-        .map_or(ptr::null(), CStr::as_ptr)
+fn variable(name: &CStr, real: *const c_char) -> *const c_char {
+    let answer = keeping_errno(|| Sandbox::get().variable(name.to_bytes(), !real.is_null()));
+    answer.map_or(real, |value| value.map_or(ptr::null(), CStr::as_ptr))
 }
 
 // `open` is variadic, but both machines pass a third argument as they would a declared one. Where

@@ -29,5 +29,6 @@ mod names;
 mod parser;
 mod path;
 mod sandbox;
+mod sieve;
 mod soname;
 mod sys;

@@ -1,11 +1,12 @@
 //! Decides which library a `dlopen` gets, and opens those that `preload` rules list.
 
+use alloc::vec::Vec;
 use core::ffi::{CStr, c_int, c_long, c_void};
 use core::ptr::{self, NonNull};
 
 use crate::parser::{Kind, Line};
 use crate::path::{self, Path};
-use crate::sandbox::{Directory, Sandbox};
+use crate::sandbox::Sandbox;
 use crate::sys::{self, LM_ID_NEWLM, RTLD_LAZY, RTLD_NOLOAD};
 use crate::{names, soname};
 
@@ -96,7 +97,7 @@ impl Sandbox {
             Owner::Vendor if self.strict => {
                 trace(Some(b"refused by ELFPATCH_STRICT"));
                 // Asking for the file that is not there leaves `dlerror` a message that names it.
-                let home = self.directories.first().map(|directory| directory.path.as_slice());
+                let home = self.directories.first().map(Vec::as_slice);
                 let missing = path.set(home.unwrap_or_default()).and_then(|path| path.join(name));
                 Some(missing.map_or(ptr::null_mut(), |path| loader.open(path.as_c_str())))
             }
@@ -115,18 +116,20 @@ impl Sandbox {
         }
         let fits = |rule: &Line| names::matches(rule.subject, name);
         let bare = name.len() == wanted.len();
-        let in_prefix =
-            self.rules.paths.iter().any(|rule| {
+        let in_prefix = !bare
+            && self.rules.paths.iter().any(|rule| {
                 rule.kind == Kind::Prefix && names::below(rule.subject, wanted).is_some()
             });
-        let by_name = bare || in_prefix;
+        let is_vendors = in_prefix || (bare && self.rules.libraries.iter().any(fits));
+        let worth_a_look = is_vendors || (bare && self.known_names.may_have(name));
         let aliased = |rule| fits(rule) && self.seek(rule.path, found, &mut Path::is_file);
-        if (by_name && self.rules.aliases.iter().any(aliased))
-            || (by_name && self.directories.iter().any(|directory| directory.find(name, found)))
-            || (self.file(wanted, found) && found.is_file())
+        if ((bare || in_prefix) && self.rules.aliases.iter().any(aliased))
+            || (worth_a_look
+                && self.directories.iter().any(|directory| has_like(directory, name, found)))
+            || (!bare && self.file(wanted, found) && found.is_file())
         {
             Owner::Sandbox
-        } else if in_prefix || (bare && self.rules.libraries.iter().any(fits)) {
+        } else if is_vendors {
             Owner::Vendor
         } else {
             Owner::Host
@@ -145,7 +148,7 @@ impl Sandbox {
     fn preload_one(&self, name: &[u8]) -> Result<(), &CStr> {
         let loader = Loader { namespace: None, flags: RTLD_LAZY };
         let mut path = Path::new();
-        let index = self.directories.iter().position(|directory| directory.has(name, &mut path));
+        let index = self.directories.iter().position(|directory| has(directory, name, &mut path));
         let index = index.ok_or(c"the sandbox has no file of that name")?;
         if loader.reopen_twin(&path).is_some() && loader.reopen(path.as_c_str()).is_none() {
             self.trace("preload", name, Some(b"already loaded"));
@@ -165,24 +168,23 @@ impl Sandbox {
     }
 }
 
-impl Directory {
-    /// Whether it has a file of exactly this name. If so, `found` is its path.
-    fn has(&self, name: &[u8], found: &mut Path) -> bool {
-        found.set(&self.path).and_then(|path| path.join(name)).is_some_and(Path::is_file)
-    }
+/// Whether `directory` has a file of exactly this name. If so, `found` is its path.
+fn has(directory: &[u8], name: &[u8], found: &mut Path) -> bool {
+    found.set(directory).and_then(|path| path.join(name)).is_some_and(Path::is_file)
+}
 
-    /// Like `has`, but the name may have more or fewer version numbers.
-    fn find(&self, name: &[u8], found: &mut Path) -> bool {
-        if self.has(name, found) {
-            return true;
-        }
-        let mut best = (None, name);
-        for file in self.versioned.split(|&byte| byte == b'/') {
-            let fit = names::fit(name, file);
-            if fit > best.0 && self.has(file, found) {
-                best = (fit, file);
-            }
-        }
-        best.0.is_some() && self.has(best.1, found)
+/// Like `has`, but the file may have more or fewer version numbers.
+fn has_like(directory: &[u8], name: &[u8], found: &mut Path) -> bool {
+    if has(directory, name, found) {
+        return true;
     }
+    let (mut best, mut candidate) = (None, Path::new());
+    path::list(directory, &mut |file| {
+        let fit = names::fit(name, file);
+        if fit > best && has(directory, file, &mut candidate) {
+            best = fit;
+            found.set(candidate.as_bytes());
+        }
+    });
+    best.is_some()
 }

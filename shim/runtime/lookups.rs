@@ -9,15 +9,14 @@ use crate::path::Path;
 use crate::sandbox::Sandbox;
 
 impl Sandbox {
-    /// The value of a variable, given that it is `real` in the environment.
-    pub fn variable<'a>(&self, name: &[u8], real: Option<&'a CStr>) -> Option<&'a CStr> {
-        let mut rules = self.rules.variables.iter().filter(|rule| rule.subject == name);
-        let answer = match real {
-            Some(_) if self.prefer_env => None,
-            _ => rules.find_map(|rule| self.answer(rule)),
-        };
+    /// The value of a variable, which may be "unset", or `None` if the environment's holds.
+    pub fn variable(&self, name: &[u8], is_set: bool) -> Option<Option<&'static CStr>> {
+        // Many of the names are as long as each other, and a call to compare them is the main cost.
+        let is_for_name = |rule: &&Line| rule.subject.last() == name.last() && rule.subject == name;
+        let rules = if is_set && self.prefer_env { &[] } else { &self.rules.variables[..] };
+        let answer = rules.iter().filter(is_for_name).find_map(|rule| self.answer(rule));
         self.trace("getenv", name, answer.map(|value| value.map_or(&b"unset"[..], CStr::to_bytes)));
-        answer.unwrap_or(real)
+        answer
     }
 
     /// An `env` or `unset` rule's value for its variable, if the rule applies.

@@ -14,6 +14,11 @@ pub fn file_name(path: &CStr) -> &CStr {
     unsafe { CStr::from_ptr(path.as_ptr().add(start)) }
 }
 
+/// Calls `visit` with each name in a directory. False if it cannot be read.
+pub fn list(directory: &[u8], visit: &mut dyn FnMut(&[u8])) -> bool {
+    Path::new().set(directory).is_some_and(|path| sys::list(path.as_c_str(), visit))
+}
+
 pub struct Path {
     /// The first `len` bytes are the path, and a NUL follows them.
     bytes: [MaybeUninit<u8>; PATH_MAX],

@@ -5,7 +5,8 @@ use alloc::vec::Vec;
 use crate::intern::Once;
 use crate::names;
 use crate::parser::{self, Kind, Line, MAX_SIZE, Problem};
-use crate::path::Path;
+use crate::path::{self, Path};
+use crate::sieve::Sieve;
 use crate::sys::{self, File, PATH_MAX};
 
 const BUILT_IN: &[u8] = include_bytes!(concat!("../rules/", env!("SHIM_NAME"), ".rules"));
@@ -13,18 +14,14 @@ const BUILT_IN: &[u8] = include_bytes!(concat!("../rules/", env!("SHIM_NAME"), "
 #[derive(Default)]
 pub struct Sandbox {
     /// The directory that the shim was loaded from, then that of its symlink's target.
-    pub directories: Vec<Directory>,
+    pub directories: Vec<Vec<u8>>,
     /// The file's rules, then the built-in ones.
     pub rules: Table,
+    /// What was in the directories when the shim was loaded.
+    pub known_names: Sieve,
     pub prefer_env: bool,
     pub strict: bool,
     tracing: bool,
-}
-
-pub struct Directory {
-    pub path: Vec<u8>,
-    /// Its names with `.so.` in them, joined by `/`: listed once, so that no `dlopen` pays for it.
-    pub versioned: Vec<u8>,
 }
 
 /// Rules by the question that they answer, so that a hook looks at few.
@@ -88,33 +85,29 @@ impl Sandbox {
         let (directory, name) = sys::own_location(&mut origin)?;
         self.add_directory(
             sys::canonical(path.set(directory)?.as_c_str(), &mut buffer)?.to_bytes(),
-        )?;
+        );
         let target = sys::canonical(path.join(name)?.as_c_str(), &mut buffer)?;
-        self.add_directory(names::parent(target.to_bytes()))
+        self.add_directory(names::parent(target.to_bytes()));
+        Some(())
     }
 
-    fn add_directory(&mut self, directory: &[u8]) -> Option<()> {
-        if self.directories.iter().all(|known| known.path != directory) {
+    fn add_directory(&mut self, directory: &[u8]) {
+        if self.directories.iter().all(|known| known != directory) {
             self.trace("sandbox", b"", Some(directory));
-            let mut versioned = Vec::new();
-            sys::list(Path::new().set(directory)?.as_c_str(), &mut |name| {
-                if names::matches(b"*.so.*", name) {
-                    versioned.extend_from_slice(name);
-                    versioned.extend_from_slice(b"/");
-                }
-            });
-            self.directories.push(Directory { path: directory.into(), versioned });
+            self.directories.push(directory.into());
+            let names = &mut self.known_names;
+            if !path::list(directory, &mut |name| names.add(name)) {
+                names.add_everything();
+            }
         }
-        Some(())
     }
 
     /// Adds the rules file, if there is one. A bad one is reported, and counts for nothing.
     fn read_rules(&mut self) -> Option<()> {
         let mut path = Path::new();
         self.directories.iter().find(|directory| {
-            let file = path
-                .set(&directory.path)
-                .and_then(|path| path.join(shim_name!(".rules").as_bytes()));
+            let file =
+                path.set(directory).and_then(|path| path.join(shim_name!(".rules").as_bytes()));
             file.is_some_and(|file| file.has(b""))
         })?;
         const IGNORED: &[u8] = b" (only the built-in rules apply)";
@@ -149,7 +142,7 @@ impl Sandbox {
         if pattern.starts_with(b"/") {
             return try_below(b"");
         }
-        let directories = self.directories.iter().map(|directory| directory.path.as_slice());
+        let directories = self.directories.iter().map(Vec::as_slice);
         directories.clone().chain(directories.map(names::parent)).any(try_below)
     }
 

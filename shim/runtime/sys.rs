@@ -125,11 +125,11 @@ pub fn canonical<'a>(path: &CStr, buffer: &'a mut [u8; PATH_MAX]) -> Option<&'a 
     unsafe { c_str(realpath(path.as_ptr(), buffer.as_mut_ptr())) }
 }
 
-/// Calls `visit` with each name in a directory, other than `.` and `..`.
-pub fn list(directory: &CStr, visit: &mut dyn FnMut(&[u8])) {
+/// Calls `visit` with each name in a directory, other than `.` and `..`. False if it cannot.
+pub fn list(directory: &CStr, visit: &mut dyn FnMut(&[u8])) -> bool {
     // SAFETY: the stream is open until the end, and an entry is used before the next is read.
     unsafe {
-        let Some(stream) = NonNull::new(opendir(directory.as_ptr())) else { return };
+        let Some(stream) = NonNull::new(opendir(directory.as_ptr())) else { return false };
         while let Some(entry) = NonNull::new(readdir64(stream.as_ptr()).cast_mut()) {
             match CStr::from_ptr((&raw const (*entry.as_ptr()).name).cast()).to_bytes() {
                 b"." | b".." => {}
@@ -138,6 +138,7 @@ pub fn list(directory: &CStr, visit: &mut dyn FnMut(&[u8])) {
         }
         closedir(stream.as_ptr());
     }
+    true
 }
 
 /// Calls `visit` with the path of each loaded object. It must not call the loader.

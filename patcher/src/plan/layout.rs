@@ -73,7 +73,8 @@ impl Layout {
         if packed.size > 0 {
             let step = match (moves.away[PROGRAM_HEADERS], request.is_library) {
                 (true, false) => Step::Required,
-                (_, true) if payload.is_empty() => {
+                // Whoever wants a spare header is about to shift the file, and would lose the step.
+                (_, true) if payload.is_empty() && !request.spare_header => {
                     Step::Within((file.end().0 / 64).clamp(16 << 10, limits::PADDING.most))
                 }
                 _ => Step::Within(0),

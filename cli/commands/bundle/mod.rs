@@ -1,13 +1,42 @@
 //! The commands that make and use a bundle.
 
+mod check;
+mod env;
+mod make;
+mod progress;
+mod summary;
+
+pub use check::check_bundle;
+
 use crate::failure::Outcome;
 use crate::ui::Ui;
 
+/// The version of these commands' JSON output.
+const FORMAT_VERSION: u32 = 1;
+
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Bundle(Box<make::Args>),
+    Env(env::Args),
+}
 
 impl Command {
-    pub fn run(self, _ui: &Ui) -> Outcome {
-        match self {}
+    pub fn run(self, ui: &Ui) -> Outcome {
+        match self {
+            Self::Bundle(args) => make::run(*args, ui),
+            Self::Env(args) => env::run(args, ui),
+        }
     }
+}
+
+/// A result's JSON: its own fields, behind the format's version.
+#[derive(serde::Serialize)]
+struct Versioned<T> {
+    format_version: u32,
+    #[serde(flatten)]
+    result: T,
+}
+
+fn print_json(result: impl serde::Serialize, ui: &Ui) -> Outcome {
+    ui.json(&Versioned { format_version: FORMAT_VERSION, result })
 }

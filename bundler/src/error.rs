@@ -1,0 +1,91 @@
+//! Why a bundle could not be made or read.
+
+use std::fmt::Display;
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// Its text is complete: it names the file, the cause and the way out.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The settings contradict each other, or lack one that is required.
+    #[error("{0}")]
+    Usage(String),
+    /// A manifest, package, index or bundle is not what it should be.
+    #[error("{}: {problem}", path.display())]
+    Input {
+        /// The file or directory.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// A download failed, or an index of packages could not be used.
+    #[error("{0}")]
+    Remote(String),
+    /// The packages do not add up to the bundle that was asked for: a library or a GPU's code is
+    /// missing, two of them conflict, or a file cannot be changed as asked.
+    #[error("{0}")]
+    Unsatisfied(String),
+    /// A system call failed.
+    #[error("{}: cannot {action} it: {error}{}", path.display(), way_out(error))]
+    Io {
+        /// The file or directory.
+        path: PathBuf,
+        /// What was being done to it.
+        action: &'static str,
+        /// The system's error.
+        error: io::Error,
+    },
+    /// [`Observer::cancelled`](crate::Observer::cancelled) asked to stop.
+    #[error("interrupted; the output is as it was")]
+    Cancelled,
+}
+
+impl Error {
+    pub(crate) fn input(path: &Path, problem: impl Display) -> Self {
+        Self::Input { path: path.to_owned(), problem: problem.to_string() }
+    }
+
+    /// A failure of GPU code in a file that the user knows as `name`, not by its scratch path.
+    pub(crate) fn gpu(name: &str, error: elfpatch_amdgpu::Error) -> Self {
+        match error {
+            elfpatch_amdgpu::Error::Invalid { reason, .. } => Self::input(name.as_ref(), reason),
+            elfpatch_amdgpu::Error::Io { path, action, source, .. } => {
+                Self::Io { path, action, error: source }
+            }
+            other => Self::Unsatisfied(format!("{name}: {other}")),
+        }
+    }
+
+    /// A heading, one indented line for each item, and what to do about them.
+    pub(crate) fn listing(heading: &str, items: &[impl Display], way_out: &str) -> Self {
+        let items: String = items.iter().map(|item| format!("  {item}\n")).collect();
+        Self::Unsatisfied(format!("{heading}:\n{items}{way_out}"))
+    }
+}
+
+impl From<crate::remote::Error> for Error {
+    fn from(error: crate::remote::Error) -> Self {
+        Self::Remote(error.to_string())
+    }
+}
+
+pub(crate) trait Context<T> {
+    /// Says what was being done, and to which file.
+    fn context(self, action: &'static str, path: &Path) -> Result<T, Error>;
+}
+
+impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
+    fn context(self, action: &'static str, path: &Path) -> Result<T, Error> {
+        self.map_err(|error| Error::Io { path: path.to_owned(), action, error: error.into() })
+    }
+}
+
+fn way_out(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
+            "; make room beside the output, or choose another place for it"
+        }
+        _ => "",
+    }
+}

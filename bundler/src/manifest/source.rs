@@ -1,0 +1,107 @@
+//! A `[[source]]` table: where packages come from, and what to take of them.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{PathGlob, parse};
+
+/// One archive or directory, or some packages of an index.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Source {
+    path: Option<PathBuf>,
+    deb_lock: Option<PathBuf>,
+    redistrib: Option<PathBuf>,
+    #[serde(alias = "url", deserialize_with = "parse::one_or_more")]
+    urls: Vec<String>,
+    #[serde(deserialize_with = "parse::sha256")]
+    pub(crate) sha256: Option<String>,
+    packages: Vec<String>,
+    skip_packages: Vec<PathGlob>,
+    arch: Option<String>,
+    platform: Option<String>,
+    variant: Option<String>,
+    pub(crate) name: Option<String>,
+    pub(crate) strip_prefix: Option<PathGlob>,
+    pub(crate) include: Vec<PathGlob>,
+    pub(crate) exclude: Vec<PathGlob>,
+}
+
+/// The keys of a source that say where it is, in the combinations that make sense.
+pub(crate) enum Origin<'a> {
+    Path(&'a Path),
+    Urls {
+        urls: &'a [String],
+        sha256: &'a str,
+    },
+    DebLock {
+        lock: &'a Path,
+        packages: &'a [String],
+        skip: &'a [PathGlob],
+        arch: &'a str,
+    },
+    Redistrib {
+        index: &'a Path,
+        urls: &'a [String],
+        packages: &'a [String],
+        platform: &'a str,
+        variant: Option<&'a str>,
+    },
+}
+
+impl Source {
+    /// An archive, a library or a directory on this machine.
+    pub fn path(path: impl Into<PathBuf>) -> Self {
+        Self { path: Some(path.into()), ..Self::default() }
+    }
+
+    /// An archive to download, and its SHA-256 in hexadecimal.
+    pub fn url(url: impl Into<String>, sha256: &str) -> Self {
+        let sha256 = Some(sha256.to_ascii_lowercase());
+        Self { urls: vec![url.into()], sha256, ..Self::default() }
+    }
+
+    pub(super) fn paths_mut(&mut self) -> [&mut Option<PathBuf>; 3] {
+        [&mut self.path, &mut self.deb_lock, &mut self.redistrib]
+    }
+
+    pub(crate) fn origin(&self) -> Result<Origin<'_>, String> {
+        let (urls, packages) = (&self.urls[..], &self.packages[..]);
+        let (key, takes, origin): (_, &[_], _) = match (&self.path, &self.deb_lock, &self.redistrib)
+        {
+            (Some(path), None, None) => ("path", &["sha256", "name"], Origin::Path(path)),
+            (None, Some(lock), None) => {
+                let (skip, arch) = (&self.skip_packages, self.arch.as_deref().unwrap_or("amd64"));
+                let origin = Origin::DebLock { lock, packages, skip, arch };
+                ("deb-lock", &["packages", "skip-packages", "arch"], origin)
+            }
+            (None, None, Some(index)) => {
+                let platform = self.platform.as_deref().unwrap_or("linux-x86_64");
+                let variant = self.variant.as_deref();
+                let origin = Origin::Redistrib { index, urls, packages, platform, variant };
+                ("redistrib", &["urls", "packages", "platform", "variant"], origin)
+            }
+            (None, None, None) if !urls.is_empty() => {
+                let sha256 = self.sha256.as_deref().ok_or("a download needs its `sha256`")?;
+                ("urls", &["urls", "sha256", "name"], Origin::Urls { urls, sha256 })
+            }
+            _ => return Err("it needs one of `path`, `urls`, `deb-lock` and `redistrib`".into()),
+        };
+        for (other, is_set) in [
+            ("urls", !urls.is_empty()),
+            ("packages", !packages.is_empty()),
+            ("sha256", self.sha256.is_some()),
+            ("name", self.name.is_some()),
+            ("skip-packages", !self.skip_packages.is_empty()),
+            ("arch", self.arch.is_some()),
+            ("platform", self.platform.is_some()),
+            ("variant", self.variant.is_some()),
+        ] {
+            if is_set && !takes.contains(&other) {
+                return Err(format!("`{other}` does not go with `{key}`"));
+            }
+        }
+        Ok(origin)
+    }
+}

@@ -1,0 +1,74 @@
+//! Paths within a package or a bundle: relative, with `/` between names, and never `.` or `..`.
+
+/// The tidy form of a relative path, unless it is absolute or has a `..`.
+pub fn normalize(path: &str) -> Option<String> {
+    let names = Vec::from_iter(path.split('/').filter(|name| !matches!(*name, "" | ".")));
+    (!path.starts_with('/') && !names.contains(&"..")).then(|| names.join("/"))
+}
+
+pub fn is_file_name(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && !name.contains(['/', '\0'])
+}
+
+pub fn join(dir: &str, rest: &str) -> String {
+    let separator = if dir.is_empty() || rest.is_empty() { "" } else { "/" };
+    format!("{dir}{separator}{rest}")
+}
+
+pub fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(parent, _)| parent)
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+/// The directories above `path`, the outermost first.
+pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+    path.match_indices('/').map(|(end, _)| &path[..end])
+}
+
+/// Where `target` leads from `dir`, going by the names alone, unless that is above the root.
+/// An absolute target starts at the root.
+pub fn follow(dir: &str, target: &str) -> Option<String> {
+    let start = if target.starts_with('/') { "" } else { dir };
+    let mut names = Vec::new();
+    for name in start.split('/').chain(target.split('/')) {
+        match name {
+            "" | "." => {}
+            ".." => _ = names.pop()?,
+            name => names.push(name),
+        }
+    }
+    Some(names.join("/"))
+}
+
+/// The way from `dir` to `path`. It is empty when they are the same.
+pub fn relative(dir: &str, path: &str) -> String {
+    let [from, to] = [dir, path].map(|path| Vec::from_iter(path.split_terminator('/')));
+    let shared = from.iter().zip(&to).take_while(|(a, b)| a == b).count();
+    let up = std::iter::repeat_n("..", from.len() - shared);
+    Vec::from_iter(up.chain(to[shared..].iter().copied())).join("/")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_leads_above_the_root() {
+        assert_eq!(normalize("./a//b/").as_deref(), Some("a/b"));
+        assert_eq!([normalize("/a"), normalize("a/../b")], [None, None]);
+        assert_eq!(follow("a/b", "../c").as_deref(), Some("a/c"));
+        assert_eq!(follow("a/b", "/c").as_deref(), Some("c"));
+        assert_eq!(follow("a", "../../c"), None);
+    }
+
+    #[test]
+    fn the_way_between_two_paths() {
+        assert_eq!(relative("llvm/bin", "lib"), "../../lib");
+        assert_eq!(relative("lib", "lib/a"), "a");
+        assert_eq!(relative("lib", "lib"), "");
+        assert_eq!(relative("", "lib"), "lib");
+    }
+}

@@ -1,0 +1,250 @@
+//! `elfpatch-bundle.json`: what a bundle was made from, and what it holds. Nothing in it depends on
+//! the machine, the time or the place of the run.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::{fmt, fs, io};
+
+use elfpatch_amdgpu::Selection;
+use elfpatch_patcher::Info;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Context, Error};
+use crate::manifest::{self, Mode, PathGlob, Preset, Variables};
+use crate::{digest, path};
+
+pub const FILE_NAME: &str = "elfpatch-bundle.json";
+pub const FORMAT_VERSION: u64 = 1;
+
+#[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct Record {
+    pub format_version: u64,
+    /// The version that made it.
+    pub elfpatch: String,
+    /// A hash of the settings and the archives, by which a rerun sees that nothing has changed.
+    pub recipe: String,
+    pub preset: Option<Preset>,
+    #[serde(default, with = "manifest::gfx", skip_serializing_if = "Option::is_none")]
+    pub gfx: Option<Selection>,
+    pub unmodified: bool,
+    pub dev: bool,
+    pub inputs: Vec<InputRecord>,
+    pub host: Vec<HostLibrary>,
+    /// The optional libraries that no source had.
+    pub absent: Vec<Absent>,
+    pub kernels: Vec<Kernels>,
+    pub env: Variables,
+    pub warnings: Vec<String>,
+    pub files: Vec<Entry>,
+}
+
+#[derive(Debug, PartialEq, Deserialize, Serialize)]
+pub struct InputRecord {
+    pub name: String,
+    pub package: String,
+    pub version: Option<String>,
+    /// A directory has none.
+    pub sha256: Option<String>,
+}
+
+#[derive(Debug, PartialEq, Deserialize, Serialize)]
+pub struct Absent {
+    pub name: String,
+    pub wanted_by: BTreeSet<String>,
+}
+
+/// A library, and the directory of the kernel files that it reads.
+#[derive(Debug, PartialEq, Deserialize, Serialize)]
+pub struct Kernels {
+    pub library: String,
+    pub directory: PathGlob,
+}
+
+/// A library that the host supplies.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[non_exhaustive]
+pub struct HostLibrary {
+    /// The name that is asked for.
+    pub name: String,
+    /// The newest symbol version of each series that is needed, such as `GLIBC_2.38`.
+    pub versions: Vec<String>,
+    /// Whether everything loads without it.
+    pub optional: bool,
+    /// The files that need it.
+    pub needed_by: BTreeSet<String>,
+}
+
+/// A file or a symlink in a bundle.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Entry {
+    /// Its path in the bundle.
+    pub path: String,
+    /// Why it is there.
+    pub role: Role,
+    /// What a symlink holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link: Option<String>,
+    /// Its size, which is 0 for a symlink.
+    pub size: u64,
+    /// A file's hash, in hexadecimal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) mode: Option<Mode>,
+    /// The package that it is from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub package: Option<String>,
+    /// Its path in that package.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
+    /// Its size in that package, if it has been changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub original_size: Option<u64>,
+    /// What was changed, in words.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub edits: Vec<String>,
+    /// Whether it is for the dynamic loader, so that its dependencies must resolve.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) dynamic: bool,
+}
+
+/// Why a file is in a bundle.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Role {
+    /// It is a library in the closure.
+    Library,
+    /// It is in a library's directory of kernel files.
+    Kernels,
+    /// A library looks it up.
+    Data,
+    /// The manifest includes it.
+    #[default]
+    Included,
+    /// It is for building against the bundle.
+    Dev,
+    /// It is a package's licence.
+    License,
+    /// It is the shim, or its rules.
+    Shim,
+    /// It is a symlink.
+    Link,
+}
+
+/// How a file on disk differs from its entry.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Damage {
+    Missing,
+    Changed,
+    Mode,
+}
+
+impl Record {
+    pub fn read(dir: &Path) -> Result<Self, Error> {
+        let path = dir.join(FILE_NAME);
+        let text = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && dir.is_dir() => {
+                let problem =
+                    format!("not a bundle: it has no {FILE_NAME}; `elfpatch bundle` makes one");
+                return Err(Error::input(dir, problem));
+            }
+            text => text.context("read", &path)?,
+        };
+        Self::parse(&text).map_err(|problem| Error::input(&path, problem))
+    }
+
+    pub fn parse(text: &[u8]) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Header {
+            format_version: u64,
+        }
+        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+        let damaged = |cause: String| format!("it is damaged ({cause}); make the bundle again");
+        let unreadable = |error: serde_json::Error| damaged(error.to_string());
+        let Header { format_version } = serde_json::from_slice(text).map_err(unreadable)?;
+        if format_version > FORMAT_VERSION {
+            return Err(format!(
+                "it has format {format_version}, and this elfpatch reads format {FORMAT_VERSION}; \
+                 upgrade elfpatch"
+            ));
+        }
+        let record: Self = serde_json::from_slice(text).map_err(unreadable)?;
+        let files = record.files.iter().map(|entry| &entry.path);
+        let mut paths = files.chain(record.kernels.iter().map(|kernels| &kernels.library));
+        if let Some(bad) = paths.find(|&path| path::normalize(path).as_ref() != Some(path)) {
+            return Err(damaged(format!("{bad:?} is not a path inside the bundle")));
+        }
+        Ok(record)
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a record has only strings for keys") + "\n"
+    }
+}
+
+impl Entry {
+    /// Compares the entry with what the bundle at `root` has.
+    pub(crate) fn damage(&self, root: &Path) -> Result<Option<Damage>, Error> {
+        let path = root.join(&self.path);
+        let Ok(metadata) = path.symlink_metadata() else { return Ok(Some(Damage::Missing)) };
+        let is_same = match &self.link {
+            Some(target) => path.read_link().is_ok_and(|actual| actual == Path::new(target)),
+            None => {
+                metadata.is_file()
+                    && metadata.len() == self.size
+                    && Some(digest::of_file(&path)?) == self.sha256
+            }
+        };
+        let mode = Mode(metadata.permissions().mode() & 0o7777);
+        Ok(match is_same {
+            true => self.mode.is_some_and(|recorded| recorded != mode).then_some(Damage::Mode),
+            false => Some(Damage::Changed),
+        })
+    }
+}
+
+impl HostLibrary {
+    pub(crate) fn new(name: &str) -> Self {
+        Self { name: name.to_owned(), versions: Vec::new(), optional: true, needed_by: [].into() }
+    }
+
+    /// Raises the minimum versions to those that a file needs.
+    pub(crate) fn add_versions(&mut self, info: &Info) {
+        let needs =
+            info.version_needs.iter().filter(|n| !n.weak && n.library == self.name.as_bytes());
+        self.versions.extend(needs.map(|need| String::from_utf8_lossy(&need.version).into_owned()));
+        self.versions.sort_by_cached_key(|version| {
+            let (series, numbers) = split_version(version);
+            (series.to_owned(), std::cmp::Reverse(numbers))
+        });
+        self.versions.dedup_by(|a, b| split_version(a).0 == split_version(b).0);
+    }
+}
+
+/// `GLIBC_2.34` is `GLIBC` and `[2, 34]`. A name without a number is a series of its own.
+fn split_version(version: &str) -> (&str, Vec<u32>) {
+    let split = version.rsplit_once('_').and_then(|(series, numbers)| {
+        Some((series, numbers.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?))
+    });
+    split.unwrap_or((version, Vec::new()))
+}
+
+impl fmt::Display for HostLibrary {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let versions = self.versions.iter().map(String::as_str);
+        match Vec::from_iter(versions.chain(self.optional.then_some("when it is used")))[..] {
+            [] => f.write_str(&self.name),
+            ref notes => write!(f, "{} ({})", self.name, notes.join(", ")),
+        }
+    }
+}
+
+impl fmt::Display for Kernels {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}'s kernel files in {}", path::file_name(&self.library), self.directory)
+    }
+}

@@ -1,0 +1,219 @@
+//! `elfpatch bundle`
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use elfpatch_amdgpu::Selection;
+use elfpatch_bundler::{Error, Manifest, NameGlob, Options, PathGlob, Preset, Source, bundle};
+
+use super::progress::Progress;
+use super::{print_json, summary};
+use crate::failure::{Failure, Outcome};
+use crate::ui::Ui;
+
+const DEFAULT_MANIFEST: &str = "elfpatch.toml";
+
+/// Make a small, relocatable runtime directory from vendor packages
+///
+/// Merges the packages, keeps the chosen libraries with all they need and the code for the chosen
+/// GPUs, and patches them to find each other wherever the directory is moved. Flags add to a
+/// manifest's lists and override its other keys.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  \
+    elfpatch bundle --preset rocm --gfx gfx1100 --lib librocblas.so.4 -o runtime debs/*.deb\n  \
+    elfpatch bundle --preset cuda -o runtime wheels/*.whl\n  \
+    elfpatch bundle runtime.toml -o runtime")]
+pub struct Args {
+    /// A manifest (*.toml), and any debs, wheels, zips, tarballs, libraries, directories or
+    /// URL#sha256=HASH [default: elfpatch.toml]
+    #[arg(value_name = "MANIFEST|SOURCE")]
+    inputs: Vec<PathBuf>,
+
+    /// The directory to make. It must be new, empty or a bundle
+    #[arg(short, long, value_name = "DIR", required_unless_present = "print_manifest")]
+    output: Option<PathBuf>,
+
+    #[command(flatten, next_help_heading = "What to keep")]
+    keep: Keep,
+
+    #[command(flatten, next_help_heading = "What to change")]
+    change: Change,
+
+    #[command(flatten, next_help_heading = "How to run")]
+    how: How,
+}
+
+#[derive(clap::Args)]
+struct Keep {
+    /// The vendor's rules: rocm or cuda
+    #[arg(long, value_name = "NAME")]
+    preset: Option<Preset>,
+
+    /// The GPUs to keep code for: targets (gfx1100), families (gfx110X-all), all or none
+    #[arg(long, value_name = "LIST")]
+    gfx: Vec<String>,
+
+    /// Only warn when a library has no code for a named GPU
+    #[arg(long)]
+    allow_missing_gfx: bool,
+
+    /// Keep this library and all it needs [default: every library]
+    #[arg(long = "lib", value_name = "NAME")]
+    libs: Vec<NameGlob>,
+
+    /// Leave this library to the host
+    #[arg(long, value_name = "NAME")]
+    host: Vec<NameGlob>,
+
+    /// Keep these files too
+    #[arg(long, value_name = "GLOB")]
+    include: Vec<PathGlob>,
+
+    /// Act as if no package had these files
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<PathGlob>,
+
+    /// Keep headers, CMake files, programs and every library name
+    #[arg(long)]
+    dev: bool,
+
+    /// Fail when components come from different releases
+    #[arg(long)]
+    strict_versions: bool,
+}
+
+#[derive(clap::Args)]
+struct Change {
+    /// Change no byte of a vendor's file [default for the cuda preset]
+    #[arg(long)]
+    unmodified: bool,
+
+    /// Patch the vendor's files, even if the preset would not
+    #[arg(long, conflicts_with = "unmodified")]
+    patch: bool,
+
+    /// Leave other GPUs' code inside libraries
+    #[arg(long)]
+    no_slim: bool,
+
+    /// Compress the GPU code inside libraries
+    #[arg(long)]
+    compress: bool,
+
+    /// Use this shim, built elsewhere, in place of the embedded one
+    #[arg(long, value_name = "FILE")]
+    shim_file: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+struct How {
+    /// Show what would be fetched, kept and dropped
+    #[arg(short = 'n', long)]
+    dry_run: bool,
+
+    /// Print the manifest that these arguments stand for, and stop
+    #[arg(long)]
+    print_manifest: bool,
+
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+
+    /// Rebuild a bundle that is up to date, and delete files that were added to it
+    #[arg(long)]
+    force: bool,
+
+    /// Use only packages that are already in the cache
+    #[arg(long)]
+    offline: bool,
+
+    /// Keep downloads here [default: $XDG_CACHE_HOME/elfpatch]
+    #[arg(long, value_name = "DIR")]
+    cache: Option<PathBuf>,
+
+    /// The number of threads [default: one for each processor]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+}
+
+pub fn run(Args { inputs, output, keep, change, how }: Args, ui: &Ui) -> Outcome {
+    let mut manifest = read_inputs(inputs)?;
+    keep.apply(&mut manifest)?;
+    change.apply(&mut manifest);
+    let Some(output) = output.filter(|_| !how.print_manifest) else {
+        return ui.bytes(manifest.to_toml()?.as_bytes());
+    };
+    if let Some(jobs) = how.jobs {
+        rayon::ThreadPoolBuilder::new().num_threads(jobs.get()).build_global()?;
+    }
+    let mut options = Options::default();
+    (options.dry_run, options.force) = (how.dry_run, how.force);
+    (options.offline, options.cache) = (how.offline, how.cache);
+
+    let progress = Progress::new(ui);
+    let report = bundle(&manifest, &output, &options, &progress);
+    progress.finish();
+    let report = report.map_err(|error| match error {
+        Error::Usage(message) => Failure::Usage(message),
+        error => error.into(),
+    })?;
+    report.warnings.iter().for_each(|warning| ui.warn(warning));
+    if how.json { print_json(&report, ui) } else { summary::print(&report, &output, ui) }
+}
+
+/// The manifest among the arguments, with the others added as sources.
+fn read_inputs(inputs: Vec<PathBuf>) -> Outcome<Manifest> {
+    let is_manifest =
+        |path: &PathBuf| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"));
+    let (manifests, sources): (Vec<_>, _) = inputs.into_iter().partition(is_manifest);
+    let default = Path::new(DEFAULT_MANIFEST);
+    let mut manifest = match &manifests[..] {
+        [] if sources.is_empty() && default.exists() => Manifest::read(default)?,
+        [] => Manifest::default(),
+        [path] => Manifest::read(path)?,
+        _ => return Err(Failure::Usage("name only one manifest".to_owned())),
+    };
+    for source in sources {
+        manifest.sources.push(match source.to_str().filter(|text| text.contains("://")) {
+            Some(url) => {
+                let usage =
+                    || Failure::Usage("a URL needs its hash: write URL#sha256=HASH".to_owned());
+                let (url, sha256) = url.rsplit_once("#sha256=").ok_or_else(usage)?;
+                Source::url(url, sha256)
+            }
+            None => Source::path(source),
+        });
+    }
+    Ok(manifest)
+}
+
+impl Keep {
+    fn apply(self, manifest: &mut Manifest) -> Outcome {
+        if !self.gfx.is_empty() {
+            let gfx = self.gfx.join(",").parse::<Selection>();
+            manifest.gfx = Some(gfx.map_err(|error| Failure::Usage(format!("--gfx: {error}")))?);
+        }
+        manifest.preset = self.preset.or(manifest.preset);
+        manifest.libs.extend(self.libs);
+        manifest.host.extend(self.host);
+        manifest.include.extend(self.include);
+        manifest.exclude.extend(self.exclude);
+        manifest.allow_missing_gfx |= self.allow_missing_gfx;
+        manifest.dev |= self.dev;
+        manifest.strict_versions |= self.strict_versions;
+        Ok(())
+    }
+}
+
+impl Change {
+    fn apply(self, manifest: &mut Manifest) {
+        if self.unmodified || self.patch {
+            manifest.unmodified = Some(self.unmodified);
+        }
+        if self.no_slim {
+            manifest.slim = Some(false);
+        }
+        manifest.compress |= self.compress;
+        manifest.shim_file = self.shim_file.or(manifest.shim_file.take());
+    }
+}

@@ -1,0 +1,68 @@
+//! Progress bars.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, Once};
+
+use elfpatch_bundler::Observer;
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use crate::ui::Ui;
+
+const TEMPLATE: &str = "{msg:32!} {wide_bar} {decimal_bytes:>10} of {decimal_total_bytes:10}";
+
+pub struct Progress {
+    bars: MultiProgress,
+    downloads: Mutex<HashMap<String, ProgressBar>>,
+    unpacking: ProgressBar,
+    started: Once,
+}
+
+impl Progress {
+    pub fn new(ui: &Ui) -> Self {
+        let target = if ui.shows_progress() {
+            ProgressDrawTarget::stderr()
+        } else {
+            ProgressDrawTarget::hidden()
+        };
+        let downloads = Default::default();
+        let bars = MultiProgress::with_draw_target(target);
+        Self { bars, downloads, unpacking: bar("unpacking"), started: Once::new() }
+    }
+
+    /// Clears the bars.
+    pub fn finish(self) {
+        self.unpacking.finish_and_clear();
+        let _ = self.bars.clear();
+    }
+}
+
+impl Observer for Progress {
+    fn download(&self, package: &str, done: u64, total: Option<u64>) {
+        let mut downloads = self.downloads.lock().expect("no holder panics");
+        let bar =
+            downloads.entry(package.to_owned()).or_insert_with(|| self.bars.add(bar(package)));
+        bar.set_length(total.unwrap_or(done));
+        bar.set_position(done);
+        if total == Some(done) {
+            downloads.remove(package).inspect(|bar| bar.finish_and_clear());
+        }
+    }
+
+    fn expect(&self, bytes: u64) {
+        self.started.call_once(|| {
+            self.bars.add(self.unpacking.clone());
+        });
+        self.unpacking.inc_length(bytes);
+    }
+
+    fn advance(&self, bytes: u64) {
+        self.unpacking.inc(bytes);
+    }
+}
+
+fn bar(message: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(TEMPLATE).expect("the template is valid");
+    ProgressBar::with_draw_target(Some(0), ProgressDrawTarget::hidden())
+        .with_style(style)
+        .with_message(message.to_owned())
+}

@@ -1,3 +1,14 @@
 //! The editing commands and their guarantees.
 
-modules![];
+mod bad_input;
+mod faults;
+mod identity;
+mod interpose;
+mod needed;
+mod rename;
+mod rename_map;
+mod run_path;
+mod sample;
+mod writing;
+
+modules![bad_input, faults, identity, interpose, needed, rename, rename_map, run_path, writing];

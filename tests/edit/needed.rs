@@ -1,0 +1,139 @@
+//! Needed libraries, sonames and the other single values.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use super::sample::{UNEDITED, output, readelf, sample, tagged};
+use crate::support::Dir;
+
+tests![
+    an_added_library_comes_first_and_wins_lookups,
+    with_last_it_comes_last_and_loses_them,
+    a_library_that_is_needed_already_moves,
+    names_need_not_be_utf8,
+    a_replaced_library_takes_its_version_needs_along,
+    replacements_are_simultaneous,
+    an_absent_library_is_a_warning_or_with_strict_an_error,
+    a_library_can_lose_its_last_version_need,
+    a_soname_is_set_or_added,
+    a_longer_interpreter_starts_the_program,
+    a_library_has_no_interpreter_to_set,
+    the_stack_flag_is_set_and_cleared,
+];
+
+fn with_rival() -> Dir {
+    let dir = sample();
+    dir.cc("librival.so", "-shared -fPIC -DNAME=rival @edit/library.c");
+    dir
+}
+
+fn an_added_library_comes_first_and_wins_lookups() {
+    let dir = with_rival();
+    let ran = dir.patch_twice("add-needed librival.so", "program");
+    assert_eq!((&*ran.stdout, &*ran.stderr), ("", ""));
+    assert_eq!(tagged(&dir, "NEEDED", "program"), ["librival.so", "libsample.so", "libc.so.6"]);
+    assert_eq!(output(&dir), "rival 1 2 12 unset\n");
+}
+
+fn with_last_it_comes_last_and_loses_them() {
+    let dir = with_rival();
+    dir.patch_twice("add-needed --last librival.so", "program");
+    assert_eq!(tagged(&dir, "NEEDED", "program"), ["libsample.so", "libc.so.6", "librival.so"]);
+    assert_eq!(output(&dir), UNEDITED);
+}
+
+fn a_library_that_is_needed_already_moves() {
+    let dir = sample();
+    dir.patch_twice("add-needed libc.so.6", "program");
+    assert_eq!(tagged(&dir, "NEEDED", "program"), ["libc.so.6", "libsample.so"]);
+    dir.patch_twice("add-needed --last libc.so.6", "program");
+    assert_eq!(tagged(&dir, "NEEDED", "program"), ["libsample.so", "libc.so.6"]);
+}
+
+fn names_need_not_be_utf8() {
+    let dir = with_rival();
+    let (library, program) = (OsStr::from_bytes(b"lib\xff.so"), OsStr::from_bytes(b"program \xfe"));
+    std::fs::rename(dir.path("librival.so"), dir.path(library)).unwrap();
+    std::os::unix::fs::symlink("program", dir.path(program)).unwrap();
+    dir.elfpatch(["add-needed".as_ref(), library, program]).ok();
+    assert_eq!(output(&dir), "rival 1 2 12 unset\n");
+}
+
+fn a_replaced_library_takes_its_version_needs_along() {
+    let dir = Dir::new();
+    dir.write("versions", "V1 { global: *; };");
+    for name in ["old", "new"] {
+        let flags = format!("-DNAME={name} -Wl,-soname,lib{name}.so,--version-script=versions");
+        dir.cc(&format!("lib{name}.so"), &format!("-shared -fPIC @edit/library.c {flags}"));
+    }
+    dir.cc("program", "@edit/program.c libold.so -Wl,-rpath,$ORIGIN");
+    let ran = dir.patch_twice("replace-needed --strict libold.so libnew.so", "program");
+    assert_eq!(ran.stderr, "");
+    assert!(readelf(&dir, "-V", "program").contains("File: libnew.so"));
+    assert_eq!(output(&dir), "new 1 2 12 unset\n");
+}
+
+fn replacements_are_simultaneous() {
+    let dir = sample();
+    dir.patch("edit --replace-needed libsample.so libc.so.6 --replace-needed libc.so.6 libsample.so program").ok();
+    assert_eq!(tagged(&dir, "NEEDED", "program"), ["libc.so.6", "libsample.so"]);
+}
+
+fn an_absent_library_is_a_warning_or_with_strict_an_error() {
+    let dir = sample();
+    for edit in ["remove-needed libabsent.so", "replace-needed libabsent.so libother.so"] {
+        dir.patch_twice(edit, "program")
+            .says("warning: program: no needed library named libabsent.so");
+        dir.refuses(&format!("{edit} --strict"), "program", "no needed library named libabsent.so");
+    }
+}
+
+fn a_library_can_lose_its_last_version_need() {
+    let dir = sample();
+    dir.patch_twice("remove-needed libc.so.6", "libsample.so");
+    assert!(!readelf(&dir, "-a", "libsample.so").contains("GLIBC_2.2.5  Flags"));
+    assert_eq!(output(&dir), UNEDITED);
+    assert_eq!(dir.tool("strip", ["libsample.so"]).ok().stderr, "");
+    assert_eq!(output(&dir), UNEDITED);
+}
+
+fn a_soname_is_set_or_added() {
+    let dir = sample();
+    for file in ["libsample.so", "libhook.so"] {
+        dir.patch_twice("set-soname libwith-a-much-longer-name.so.7", file);
+        assert_eq!(tagged(&dir, "SONAME", file), ["libwith-a-much-longer-name.so.7"]);
+    }
+    assert_eq!(output(&dir), UNEDITED);
+}
+
+fn a_longer_interpreter_starts_the_program() {
+    let dir = sample();
+    let old =
+        goblin::elf::Elf::parse(&dir.read("program")).unwrap().interpreter.unwrap().to_owned();
+    let new = dir.path("a-loader-with-a-name-that-is-longer-than-the-old-one");
+    dir.patch_twice(&format!("set-interpreter {}", new.display()), "program");
+    assert!(dir.command(dir.path("program")).output().is_err(), "it started without its loader");
+    std::os::unix::fs::symlink(old, new).unwrap();
+    assert_eq!(output(&dir), UNEDITED);
+}
+
+fn a_library_has_no_interpreter_to_set() {
+    sample().refuses(
+        "set-interpreter /lib/ld.so",
+        "libsample.so",
+        "libsample.so: has no interpreter",
+    );
+}
+
+fn the_stack_flag_is_set_and_cleared() {
+    let dir = sample();
+    let before = dir.read("program");
+    dir.patch_twice("execstack set", "program");
+    assert!(
+        readelf(&dir, "-l", "program")
+            .lines()
+            .any(|line| line.contains("GNU_STACK") && line.contains("RWE"))
+    );
+    dir.patch_twice("execstack clear", "program");
+    assert!(dir.read("program") == before);
+}

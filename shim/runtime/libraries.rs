@@ -38,11 +38,10 @@ impl Loader {
         NonNull::new(sys::keeping_errno(|| loader.open(name)))
     }
 
-    /// Opens the loaded library that has this file's soname or, if it has none, its name.
+    /// Opens the loaded library that has this file's soname.
     fn reopen_twin(self, file: &Path) -> Option<NonNull<c_void>> {
         let mut buffer = [0; 256];
-        let soname = sys::keeping_errno(|| soname::read(file.as_c_str(), &mut buffer));
-        self.reopen(soname.unwrap_or(path::file_name(file.as_c_str())))
+        self.reopen(sys::keeping_errno(|| soname::read(file.as_c_str(), &mut buffer))?)
     }
 
     /// Opens the loaded library whose file name best serves a request for `name`.
@@ -75,13 +74,12 @@ impl Sandbox {
         let name = names::file_name(wanted);
         let mut path = Path::new();
         let owner = sys::keeping_errno(|| self.find_library(wanted, &mut path));
+        let by_name = || loader.reopen(path::file_name(request));
         let loaded = match owner {
-            Owner::Sandbox => loader.reopen_twin(&path),
-            // The loader matches sonames by itself, but only to a bare name that reaches it.
-            Owner::Vendor if self.strict || name != wanted => loader
-                .reopen(path::file_name(request))
-                .or_else(|| loader.reopen_like(name, &mut path)),
-            Owner::Vendor => loader.reopen_like(name, &mut path),
+            Owner::Sandbox => loader.reopen_twin(&path).or_else(by_name),
+            // A bare name that passes through is matched to sonames by the loader itself.
+            Owner::Vendor if name == wanted && !self.strict => loader.reopen_like(name, &mut path),
+            Owner::Vendor => by_name().or_else(|| loader.reopen_like(name, &mut path)),
             Owner::Host => None,
         };
         if let Some(handle) = loaded {

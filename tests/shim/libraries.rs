@@ -10,6 +10,7 @@ tests![
     a_name_may_have_more_or_fewer_version_numbers,
     another_major_version_is_never_taken,
     a_loaded_library_of_that_soname_wins,
+    a_loaded_library_whose_soname_is_the_request_wins,
     a_loaded_library_wins_where_the_sandbox_has_none,
     a_loaded_library_of_another_soname_does_not_win,
     noload_resolves_names_the_same_way,
@@ -70,6 +71,13 @@ fn a_loaded_library_of_that_soname_wins() {
         "load ~/torch/libx-1a2b.so dlopen libx.so dlopen /opt/rocm/lib/libx.so dlmopen-base libx.so",
         &["~/torch/libx-1a2b.so"; 3],
     );
+}
+
+fn a_loaded_library_whose_soname_is_the_request_wins() {
+    let rig = Rig::new();
+    rig.library("root/lib/libx.so.6");
+    rig.library("torch/libx.so");
+    rig.expect("load ~/torch/libx.so dlopen libx.so", &["~/torch/libx.so"]);
 }
 
 fn a_loaded_library_wins_where_the_sandbox_has_none() {

@@ -8,6 +8,7 @@ tests![
     the_built_in_rules_parse,
     a_file_is_read_however_an_editor_saved_it,
     a_fault_is_named_with_its_line,
+    a_rule_that_could_never_match_is_not_pushed,
     any_rule_that_can_be_pushed_is_read_back,
 ];
 
@@ -62,6 +63,13 @@ fn a_fault_is_named_with_its_line() {
         let error = Rules::parse(text).unwrap_err().to_string();
         assert!(error.starts_with(start), "{}: {error}", text.escape_ascii());
     }
+}
+
+fn a_rule_that_could_never_match_is_not_pushed() {
+    let mut rules = Rules::new();
+    let error = rules.push(Rule::Preload { name: "lib/libx.so".into() }).unwrap_err();
+    assert_eq!(error.to_string(), "`lib/libx.so` must be a file name, without `/`");
+    assert!(rules.is_empty());
 }
 
 fn any_rule_that_can_be_pushed_is_read_back() {

@@ -1,14 +1,19 @@
-//! What a hook adds to a call that it passes through.
+//! What a hook adds to a call that it passes through, and what loading the shim costs.
 
 use std::fs;
 
 use elfpatch_shim::Shim;
 
 use crate::harness::Goal::AtMost;
-use crate::harness::{Bench, Contender, Race, Unit, repo};
+use crate::harness::{Bench, Contender, Race, Run, Unit, inputs, repo};
 
 pub fn run(bench: &Bench) {
     build(bench);
+    passing_through(bench);
+    preloading(bench);
+}
+
+fn passing_through(bench: &Bench) {
     let race = |title, rounds, args: &str| {
         let contender = |name, program| {
             Contender::new(name, bench.command(bench.path(program), args)).self_timed()
@@ -29,6 +34,26 @@ pub fn run(bench: &Bench) {
         let what = format!("the shim: added to a first `dlopen` of {library}");
         bench.target(what, hooked / plain - 1.0, Unit::Percent, AtMost(0.05));
     }
+}
+
+/// The constructor of an unmodified CUDA bundle opens every library that its rules list.
+fn preloading(bench: &Bench) {
+    let mut bundle =
+        bench.command(&bench.elfpatch, "bundle --preset cuda --host libz.so.1 -o cuda");
+    bundle.args(inputs::entries(&inputs::real("cuda"))).run().ok();
+    bench.tool(&bench.elfpatch, "shim cuda bare");
+    let load = |name, path| {
+        let command = bench.command(bench.path("plain"), &format!("dlopen {path}"));
+        Contender::new(name, command).self_timed()
+    };
+    bench.race(
+        Race::new("Loading the CUDA shim", 15),
+        [
+            load("in the bundle of six wheels, preloading", "cuda/lib/libzmlxcuda.so.0"),
+            load("with nothing to preload", "bare/libzmlxcuda.so.0"),
+            load("libcublas alone, for scale", "cuda/lib/libcublas.so.12"),
+        ],
+    );
 }
 
 /// Two programs that differ only in the hooks, and a sandbox as full as a ROCm bundle's.

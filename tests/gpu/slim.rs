@@ -21,8 +21,10 @@ tests![
     programs_with_and_without_pie,
     an_aarch64_program,
     exported_labels_follow_their_bundles,
+    a_writable_section_that_ends_the_data,
     compress_writes_version_2_with_zstd,
     compressed_input_keeps_its_version_and_method,
+    targets_with_the_same_code_are_compressed_together,
     a_second_run_changes_nothing,
     a_slim_file_can_be_cut_further,
     edits_work_before_and_after,
@@ -142,6 +144,13 @@ fn exported_labels_follow_their_bundles() {
     slim_and_strip(&dir, "libgpu.so", "strip");
 }
 
+fn a_writable_section_that_ends_the_data() {
+    let dir = Dir::new();
+    dir.write("last.ld", "SECTIONS { .hip_fatbin : { *(.hip_fatbin) } } INSERT BEFORE .bss;");
+    link_library(&dir, &(objects(&dir, &plain(&Bundle::three()), "") + "-Wl,-T,last.ld"));
+    slim_and_strip(&dir, "libgpu.so", "strip");
+}
+
 fn compress_writes_version_2_with_zstd() {
     let bundles = Bundle::three();
     let dir = library(&plain(&bundles));
@@ -162,6 +171,16 @@ fn compressed_input_keeps_its_version_and_method() {
     for (bytes, (version, method)) in loaded.iter().zip(forms) {
         assert!(unpack(&dir, bytes, version, method) == bundle.only(&["gfx1101"]).plain());
     }
+}
+
+fn targets_with_the_same_code_are_compressed_together() {
+    // Further apart than the window that zstd has by default.
+    let (dir, size) = (Dir::new(), 3 << 20);
+    let mut bytes = Bundle::new(&["gfx1100", "gfx1101"], size).plain();
+    bytes.copy_within(PAGE..PAGE + size, PAGE + size);
+    dir.write("a.co", bytes);
+    slim(&dir, "all --compress a.co");
+    assert!(dir.read("a.co").len() < size + size / 10);
 }
 
 fn a_second_run_changes_nothing() {

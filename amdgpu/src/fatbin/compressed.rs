@@ -110,6 +110,8 @@ impl Compression {
             Method::Zstd => {
                 let mut encoder = zstd::Encoder::new(&mut *out, ZSTD_LEVEL)?;
                 encoder.set_pledged_src_size(Some(raw))?;
+                // Related targets have nearly the same code, megabytes apart. Clang does this too.
+                encoder.long_distance_matching(true)?;
                 let md5 = hashing(&mut encoder, fill)?;
                 encoder.finish().map(|_| md5)?
             }

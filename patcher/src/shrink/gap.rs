@@ -81,17 +81,17 @@ struct Gap {
 impl Gap {
     fn find(file: &Elf, section: Subject, size: u64) -> Result<Self> {
         let load = load_of(file, section)?;
-        let old_end = section.place.offsets().end;
+        let (whole, old_end) = (file.segments[load], section.place.offsets().end);
+        let zeros = (whole.memory_size > whole.file_size).then(|| whole.place().offsets().end);
         let starts = file.sections.iter().map(|other| other.offset);
         let starts = starts.chain(file.segments.iter().map(|segment| segment.offset));
         let starts = starts.chain([file.segment_table().start, file.section_table().start]);
-        let end = starts.filter(|start| (old_end..file.end()).contains(start)).min();
+        let end = starts.chain(zeros).filter(|start| (old_end..file.end()).contains(start)).min();
         let end = end.unwrap_or(old_end);
 
         let alignment = file.loads().map(|load| load.align).fold(PAGE, u64::max);
         let size = (end - (section.place.offset + size)) / alignment * alignment;
 
-        let whole = file.segments[load];
         let skip = (end - whole.offset).min(whole.file_size);
         let rest = (size > 0 && skip < whole.memory_size).then(|| Segment {
             memory_size: whole.memory_size - skip,

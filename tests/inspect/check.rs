@@ -18,6 +18,7 @@ tests![
     a_stray_version_table_crashes_the_loader_and_is_a_fault,
     warnings_leave_the_exit_status_alone,
     every_file_is_reported,
+    a_directory_is_taken_for_a_bundle,
     random_damage_never_panics,
 ];
 
@@ -228,6 +229,14 @@ fn every_file_is_reported() {
     assert_eq!(checked["files"][0]["faults"][1]["rule"], "segment-bounds");
     assert_eq!(checked["files"][1]["faults"][0]["rule"], "unreadable");
     assert_eq!(checked["files"][2]["sound"], true);
+}
+
+fn a_directory_is_taken_for_a_bundle() {
+    let dir = Dir::new();
+    program(&dir, "bin/app", "");
+    dir.elfpatch(["check", "bin", "bin/app"]).fails(1, "bundle").prints("bin/app: ok");
+    dir.elfpatch(["check", "--json", "bin", "bin/app"]).fails(2, "one directory");
+    dir.elfpatch(["check", "--root", "/", "bin/app"]).fails(2, "tree --root");
 }
 
 fn random_damage_never_panics() {

@@ -8,20 +8,30 @@ use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::{FORMAT_VERSION, path_text};
+use crate::commands::bundle::check_bundle;
 use crate::failure::{Failure, Outcome};
 use crate::ui::Ui;
 
-/// Check that files are structurally sound
+/// Check that files are structurally sound, or that a bundle is whole
 ///
 /// A reader that shares no code with the editor checks segments, tables, versions and relocations,
 /// and looks up every symbol through each hash table. Nothing is executed. Exits 1 on a fault;
 /// warnings do not change the exit status.
+///
+/// A directory is checked as a bundle: for changed or missing files, libraries and symbols that do
+/// not resolve, and paths that lead outside it.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  elfpatch check runtime/lib/*.so*")]
+#[command(
+    after_help = "Example:\n  elfpatch check runtime/lib/*.so*\n  elfpatch check --root / bundle"
+)]
 pub struct Args {
-    /// ELF files
-    #[arg(required = true, value_name = "FILE")]
-    files: Vec<PathBuf>,
+    /// ELF files, or the directories of bundles
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+
+    /// Also judge what a bundle needs from its host, against the system under DIR
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
 
     /// Print the result as JSON
     #[arg(long)]
@@ -30,11 +40,35 @@ pub struct Args {
 
 type Checked = Result<Verdict, FileError>;
 
-pub fn run(args: Args, ui: &Ui) -> Outcome {
-    let results: Vec<_> = args.files.par_iter().map(|file| inspect::check_file(file)).collect();
+pub fn run(Args { paths, root, json }: Args, ui: &Ui) -> Outcome {
+    let (bundles, files): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| path.is_dir());
+    if bundles.is_empty() {
+        return match root.and(files.iter().find(|file| file.exists())) {
+            Some(file) => Err(Failure::Usage(format!(
+                "--root is for a bundle's directory; for {} use `elfpatch tree --root`",
+                file.display()
+            ))),
+            None => check_files(&files, json, ui),
+        };
+    }
+    if json && bundles.len() + files.len() > 1 {
+        return Err(Failure::Usage("with --json, give either one directory or only files".into()));
+    }
+    let mut outcome = if files.is_empty() { Ok(()) } else { check_files(&files, json, ui) };
+    for bundle in &bundles {
+        if let Err(failure) = check_bundle(bundle, root.as_deref(), json, ui) {
+            failure.report(ui);
+            outcome = Err(Failure::Reported);
+        }
+    }
+    outcome
+}
+
+fn check_files(files: &[PathBuf], json: bool, ui: &Ui) -> Outcome {
+    let results: Vec<_> = files.par_iter().map(|file| inspect::check_file(file)).collect();
     let sound = results.iter().all(is_sound);
-    let mut results = args.files.iter().zip(&results);
-    if args.json {
+    let mut results = files.iter().zip(&results);
+    if json {
         let files: Vec<_> = results.map(|(file, checked)| to_json(file, checked)).collect();
         ui.json(&json!({ "format_version": FORMAT_VERSION, "sound": sound, "files": files }))?;
     } else {

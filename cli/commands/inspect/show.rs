@@ -7,6 +7,7 @@ use elfpatch_patcher::{Info, Kind, Symbol};
 use serde::Serialize;
 
 use super::{FORMAT_VERSION, path_text, text};
+use crate::commands::gpu;
 use crate::failure::Outcome;
 use crate::ui::Ui;
 
@@ -17,12 +18,16 @@ use crate::ui::Ui;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  elfpatch show --symbols runtime/lib/librocblas.so.4")]
 pub struct Args {
-    /// An ELF file
+    /// An ELF file; with --gpu, also a directory
     file: PathBuf,
 
     /// Also list its imports and exports, with their versions
     #[arg(long)]
     symbols: bool,
+
+    /// List the bytes of AMD GPU code per target instead
+    #[arg(long, conflicts_with = "symbols")]
+    gpu: bool,
 
     /// Print the result as JSON
     #[arg(long)]
@@ -74,6 +79,9 @@ struct Listed {
 }
 
 pub fn run(args: Args, ui: &Ui) -> Outcome {
+    if args.gpu {
+        return gpu::show(&args.file, args.json, ui);
+    }
     let info = Info::read(&args.file)?;
     let symbols = args.symbols.then(|| Symbol::read_all(&args.file)).transpose()?;
     let summary = Summary {

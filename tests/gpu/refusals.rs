@@ -1,13 +1,15 @@
 //! What `slim` refuses or leaves alone. The file is never touched.
 
 use super::fixture::{Bundle, TARGETS, ZLIB, ZSTD, library, link_library, objects, plain};
-use crate::support::{Dir, Ran};
+use crate::support::{Dir, ELFPATCH, Ran, repo};
 
 tests![
     a_target_without_code,
     other_references_into_a_library,
     other_references_into_a_fixed_program,
     data_that_no_wrapper_names,
+    data_appended_to_the_file,
+    a_failed_write,
     damaged_bundles,
     a_bundle_that_unpacks_to_too_much,
     kpack_and_nvidia_files_are_left_alone,
@@ -35,7 +37,7 @@ fn a_target_without_code() {
 
 /// Assembles the bundles with `extra` behind each, where the local label `NAME` is in reach.
 fn objects_with(dir: &Dir, extra: &str) -> String {
-    let embed = crate::support::repo("fixtures/gpu/embed.S");
+    let embed = repo("fixtures/gpu/embed.S");
     dir.write("extra.S", format!("#include {embed:?}\n{extra}\n"));
     let objects = objects(dir, &plain(&Bundle::three()), "");
     dir.cc("1.o", "-c extra.S -DBUNDLE=\"1.bin\" -DNAME=bundle1");
@@ -75,6 +77,20 @@ fn data_that_no_wrapper_names() {
     let dir = Dir::new();
     link_library(&dir, &objects_with(&dir, ".section .hip_fatbin; .ascii \"more\""));
     untouched(&dir, "gfx1100", "libgpu.so").fails(1, "followed by other data");
+}
+
+fn data_appended_to_the_file() {
+    let dir = library(&plain(&Bundle::three()));
+    dir.write("libgpu.so", [dir.read("libgpu.so"), b"payload".to_vec()].concat());
+    untouched(&dir, "gfx1100", "libgpu.so").fails(1, "appended");
+}
+
+fn a_failed_write() {
+    let dir = library(&plain(&Bundle::three()));
+    let before = dir.read("libgpu.so");
+    let script = "trap '' XFSZ; ulimit -f 32; \"$0\" slim --gfx gfx1100 libgpu.so";
+    dir.tool("bash", ["-c", script, ELFPATCH]).fails(1, "libgpu.so: cannot write");
+    assert!(dir.read("libgpu.so") == before);
 }
 
 fn damaged_bundles() {

@@ -11,6 +11,7 @@ tests![
     a_library_lists_its_targets,
     a_directory_adds_kernel_files_and_counts_links_once,
     compressed_entries_share_the_stored_bytes,
+    a_bare_code_object_names_its_own_target,
     a_damaged_file_does_not_hide_the_rest,
 ];
 
@@ -46,6 +47,19 @@ fn compressed_entries_share_the_stored_bytes() {
     let (dir, bytes) = (Dir::new(), Bundle::new(TARGETS, 5_000).compressed(2, ZSTD));
     dir.write("a.co", &bytes);
     assert_eq!(targets(&dir, "a.co")[3]["bytes"], bytes.len() / 4);
+}
+
+fn a_bare_code_object_names_its_own_target() {
+    let dir = Dir::new();
+    dir.write("note.s", ".section .note; .asciz \"amdgcn-amd-amdhsa--gfx90a:xnack-\"\n");
+    dir.cc("a.co", "-c note.s");
+    let mut bytes = dir.read("a.co");
+    bytes[18..20].copy_from_slice(&goblin::elf::header::EM_AMDGPU.to_le_bytes());
+    dir.write("a.co", &bytes);
+    let expected =
+        json!({"gfx": "gfx90a", "bytes": bytes.len(), "embedded": 0, "files": bytes.len()});
+    assert_eq!(targets(&dir, "a.co"), json!([expected]));
+    dir.elfpatch(["slim", "--gfx", "gfx90a", "a.co"]).ok().prints("left alone");
 }
 
 fn a_damaged_file_does_not_hide_the_rest() {

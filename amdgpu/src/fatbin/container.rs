@@ -1,50 +1,26 @@
-//! Finding the bundles in a file.
+//! A file, as a holder of bundles.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Seek};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use elfpatch_patcher::shrink::{self, Parts, Source};
+use elfpatch_patcher::shrink::{self, Parts};
 use elfpatch_patcher::{self as patcher, FileError, Options, replace_file};
 
-use super::bundle::{self, Bundle};
-use super::{Kind, Slimmed, compressed};
+use super::bundle::Bundle;
+use super::contents::{BUNDLES, Contents};
+use super::{Kind, Slimmed};
 use crate::{Error, Selection, Target};
 
-const BUNDLES: &str = ".hip_fatbin";
-/// One `{u32 magic, u32 version, bundle pointer, unused pointer}` for each bundle.
-const WRAPPERS: &str = ".hipFatBinSegment";
-const WRAPPER_SIZE: usize = 24;
-const WRAPPER_POINTER: u64 = 8;
-const WRAPPER_HIP: &[u8] = &0x4849_5046_u32.to_le_bytes();
-/// "HIPK", which tools have written as a number and as text.
-const WRAPPER_KPACK: [&[u8]; 2] = [b"HIPK", b"KPIH"];
 /// How clang's labels for bundles start. With -fgpu-rdc it exports them, for its own use alone.
 const LABEL_PREFIX: &str = "__hip_fatbin";
-
-const NVIDIA_SECTIONS: [&str; 3] = [".nv_fatbin", ".nvFatBinSegment", "__nv_relfatbin"];
-const NVIDIA_FATBIN: &[u8] = &0xba55_ed50_u32.to_le_bytes();
-const EM_CUDA: &[u8] = &190_u16.to_le_bytes();
-const EM_AMDGPU: &[u8] = &224_u16.to_le_bytes();
-
-/// The most that is read of the wrappers, or of a code object's notes.
-const MAX_TABLE_BYTES: u64 = 64 << 20;
 
 pub struct Container<'a> {
     path: &'a Path,
     file: File,
     size: u64,
     contents: Contents,
-}
-
-enum Contents {
-    /// With the offsets of the wrappers' pointers.
-    Embedded(Source, Vec<u64>),
-    Bundle,
-    CodeObject(Option<Target>),
-    Nothing(Kind),
 }
 
 impl<'a> Container<'a> {
@@ -55,22 +31,7 @@ impl<'a> Container<'a> {
             return Err(Error::invalid(path, "not a regular file; name a library or code object"));
         }
         let file = File::open(path).map_err(Error::io(path, "open"))?;
-        let mut start = Vec::new();
-        let magic = bundle::MAGIC;
-        (&file)
-            .take(magic.len() as u64)
-            .read_to_end(&mut start)
-            .map_err(Error::io(path, "read"))?;
-
-        let contents = if start.starts_with(magic) || start.starts_with(compressed::MAGIC) {
-            Contents::Bundle
-        } else if start.starts_with(b"\x7fELF") {
-            Contents::of_elf(path, &file, start.get(18..20).unwrap_or_default())?
-        } else if start.starts_with(NVIDIA_FATBIN) {
-            Contents::Nothing(Kind::Nvidia)
-        } else {
-            Contents::Nothing(Kind::Other)
-        };
+        let contents = Contents::of(path, &file)?;
         Ok(Self { path, file, size: metadata.len(), contents })
     }
 
@@ -138,69 +99,6 @@ impl<'a> Container<'a> {
             Contents::Bundle => (None, vec![read(0..self.size)?]),
             _ => (None, Vec::new()),
         })
-    }
-}
-
-impl Contents {
-    fn of_elf(path: &Path, file: &File, machine: &[u8]) -> Result<Self, Error> {
-        if machine == EM_CUDA {
-            return Ok(Self::Nothing(Kind::Nvidia));
-        }
-        let source = Source::new(path, file)?;
-        let read = |name| -> Result<_, Error> {
-            let range = source.section(name)?.unwrap_or_default();
-            if range.end - range.start > MAX_TABLE_BYTES {
-                let limit = MAX_TABLE_BYTES >> 20;
-                return Err(Error::invalid(
-                    path,
-                    format!("{name} is over the limit of {limit} MiB"),
-                ));
-            }
-            let mut bytes = vec![0; (range.end - range.start) as usize];
-            file.read_exact_at(&mut bytes, range.start).map_err(Error::io(path, "read"))?;
-            Ok((range.start, bytes))
-        };
-        if machine == EM_AMDGPU {
-            let notes = read(".note")?.1;
-            let notes = String::from_utf8_lossy(&notes);
-            let mut names = notes.split("amdgcn-amd-amdhsa-").skip(1);
-            let name = names.find_map(|rest| rest.split(|c: char| !c.is_ascii_graphic()).next());
-            return Ok(Self::CodeObject(name.and_then(|name| Target::in_path(name).pop_first())));
-        }
-
-        let (start, wrappers) = read(WRAPPERS)?;
-        let mut pointers = Vec::new();
-        let mut rest = &wrappers[..];
-        while let Some((word, behind)) = rest.split_first_chunk::<8>() {
-            let offset = start + (wrappers.len() - rest.len()) as u64;
-            rest = match &word[..4] {
-                // The linker's padding.
-                [0, 0, 0, 0] => behind,
-                WRAPPER_HIP => {
-                    pointers.push(offset + WRAPPER_POINTER);
-                    rest.get(WRAPPER_SIZE..).unwrap_or_default()
-                }
-                magic if WRAPPER_KPACK.contains(&magic) => return Ok(Self::Nothing(Kind::Kpack)),
-                _ => {
-                    let why = format!("the wrapper at offset {offset:#x} is of an unknown kind");
-                    return Err(Error::invalid(path, why + "; try a newer elfpatch"));
-                }
-            };
-        }
-
-        if !pointers.is_empty() {
-            return Ok(Self::Embedded(source, pointers));
-        }
-        if source.section(BUNDLES)?.is_some_and(|range| !range.is_empty()) {
-            let why = format!("no wrapper in {WRAPPERS} says where the bundles in {BUNDLES} start");
-            return Err(Error::invalid(path, why + "; use the file as it is"));
-        }
-        for name in NVIDIA_SECTIONS {
-            if source.section(name)?.is_some() {
-                return Ok(Self::Nothing(Kind::Nvidia));
-            }
-        }
-        Ok(Self::Nothing(Kind::None))
     }
 }
 

@@ -3,6 +3,7 @@
 mod bundle;
 mod compressed;
 mod container;
+mod contents;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};

@@ -1,0 +1,126 @@
+//! Telling what kind of GPU code a file has, and where.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use elfpatch_patcher::shrink::Source;
+
+use super::{Kind, bundle, compressed};
+use crate::{Error, Target};
+
+pub const BUNDLES: &str = ".hip_fatbin";
+/// One `{u32 magic, u32 version, bundle pointer, unused pointer}` for each bundle.
+const WRAPPERS: &str = ".hipFatBinSegment";
+const WRAPPER_SIZE: usize = 24;
+const WRAPPER_POINTER: u64 = 8;
+const WRAPPER_HIP: &[u8] = &0x4849_5046_u32.to_le_bytes();
+/// "HIPK", in either byte order.
+const WRAPPER_KPACK: [&[u8]; 2] = [b"HIPK", b"KPIH"];
+
+const NVIDIA_SECTIONS: [&str; 3] = [".nv_fatbin", ".nvFatBinSegment", "__nv_relfatbin"];
+const NVIDIA_FATBIN: &[u8] = &0xba55_ed50_u32.to_le_bytes();
+const EM_CUDA: &[u8] = &190_u16.to_le_bytes();
+const EM_AMDGPU: &[u8] = &224_u16.to_le_bytes();
+
+/// The most that is read of the wrappers, or of a code object's notes.
+const MAX_SECTION_BYTES: u64 = 64 << 20;
+
+pub enum Contents {
+    /// With the offsets of the wrappers' pointers.
+    Embedded(Source, Vec<u64>),
+    Bundle,
+    CodeObject(Option<Target>),
+    Nothing(Kind),
+}
+
+impl Contents {
+    pub fn of(path: &Path, file: &File) -> Result<Self, Error> {
+        let mut start = Vec::new();
+        let longest_magic = bundle::MAGIC.len() as u64;
+        file.take(longest_magic).read_to_end(&mut start).map_err(Error::io(path, "read"))?;
+        let elf_machine = start.starts_with(b"\x7fELF").then(|| start.get(18..20));
+
+        let binary = || Source::new(path, file).map(|source| Binary { path, file, source });
+        Ok(match elf_machine {
+            Some(Some(EM_CUDA)) => Self::Nothing(Kind::Nvidia),
+            Some(Some(EM_AMDGPU)) => Self::CodeObject(binary()?.target()?),
+            Some(_) => binary()?.contents()?,
+            None if start.starts_with(bundle::MAGIC) => Self::Bundle,
+            None if start.starts_with(compressed::MAGIC) => Self::Bundle,
+            None if start.starts_with(NVIDIA_FATBIN) => Self::Nothing(Kind::Nvidia),
+            None => Self::Nothing(Kind::Other),
+        })
+    }
+}
+
+/// An ELF file.
+struct Binary<'a> {
+    path: &'a Path,
+    file: &'a File,
+    source: Source,
+}
+
+impl Binary<'_> {
+    /// The target that a code object's metadata names.
+    fn target(&self) -> Result<Option<Target>, Error> {
+        let (_, notes) = self.read(".note")?;
+        let notes = String::from_utf8_lossy(&notes);
+        let id = notes.split_once("amdgcn-amd-amdhsa-").map_or("", |(_, rest)| rest);
+        let id = id.split(|c: char| !c.is_ascii_graphic()).next().unwrap_or_default();
+        Ok(Target::in_path(id).pop_first())
+    }
+
+    /// What a library or a program has.
+    fn contents(self) -> Result<Contents, Error> {
+        let (start, wrappers) = self.read(WRAPPERS)?;
+        let mut pointers = Vec::new();
+        let mut rest = &wrappers[..];
+        while let Some((word, behind)) = rest.split_first_chunk::<8>() {
+            let offset = start + (wrappers.len() - rest.len()) as u64;
+            rest = match &word[..4] {
+                // The linker's padding.
+                [0, 0, 0, 0] => behind,
+                WRAPPER_HIP => {
+                    pointers.push(offset + WRAPPER_POINTER);
+                    rest.get(WRAPPER_SIZE..).unwrap_or_default()
+                }
+                magic if WRAPPER_KPACK.contains(&magic) => {
+                    return Ok(Contents::Nothing(Kind::Kpack));
+                }
+                _ => {
+                    let why = format!("the wrapper at offset {offset:#x} is of an unknown kind");
+                    return Err(Error::invalid(self.path, why + "; try a newer elfpatch"));
+                }
+            };
+        }
+
+        if !pointers.is_empty() {
+            return Ok(Contents::Embedded(self.source, pointers));
+        }
+        if self.source.section(BUNDLES)?.is_some_and(|range| !range.is_empty()) {
+            let why = format!("no wrapper in {WRAPPERS} says where the bundles in {BUNDLES} start");
+            return Err(Error::invalid(self.path, why + "; use the file as it is"));
+        }
+        for name in NVIDIA_SECTIONS {
+            if self.source.section(name)?.is_some() {
+                return Ok(Contents::Nothing(Kind::Nvidia));
+            }
+        }
+        Ok(Contents::Nothing(Kind::None))
+    }
+
+    /// A section's offset and bytes. One that is absent has none.
+    fn read(&self, name: &str) -> Result<(u64, Vec<u8>), Error> {
+        let range = self.source.section(name)?.unwrap_or_default();
+        let size = range.end - range.start;
+        if size > MAX_SECTION_BYTES {
+            let why = format!("{name} is over the limit of {} MiB", MAX_SECTION_BYTES >> 20);
+            return Err(Error::invalid(self.path, why));
+        }
+        let mut bytes = vec![0; size as usize];
+        self.file.read_exact_at(&mut bytes, range.start).map_err(Error::io(self.path, "read"))?;
+        Ok((range.start, bytes))
+    }
+}

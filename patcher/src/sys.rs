@@ -68,22 +68,22 @@ pub(crate) fn claim(file: &File, metadata: &Metadata) -> bool {
     // Only a file's owner gets a lease, and not on every file system.
     leased
         || io::Error::last_os_error().kind() != io::ErrorKind::WouldBlock
-            && !is_mapped_elsewhere(metadata)
+            && !is_loaded(metadata)
 }
 
-fn is_mapped_elsewhere(metadata: &Metadata) -> bool {
+/// The loader's mappings are private, unlike [`Mapped`].
+fn is_loaded(metadata: &Metadata) -> bool {
     let Ok(processes) = fs::read_dir("/proc") else { return true };
-    let (inode, us) = (metadata.ino().to_string(), std::process::id());
-    let is_other = |name: &str| name.parse::<u32>().is_ok_and(|process| process != us);
-    processes.flatten().filter(|entry| entry.file_name().to_str().is_some_and(is_other)).any(
-        |entry| {
-            // Overlay file systems show another device here. A chance match only costs a copy.
-            let maps = fs::read(entry.path().join("maps")).unwrap_or_default();
-            String::from_utf8_lossy(&maps)
-                .lines()
-                .any(|line| line.split_whitespace().nth(4) == Some(&inode))
-        },
-    )
+    // Overlay file systems show another device here. A chance match only costs a copy.
+    let inode = metadata.ino().to_string();
+    let is_ours = |line: &str| match line.split_whitespace().take(5).collect::<Vec<_>>()[..] {
+        [_, access, _, _, number] => access.ends_with('p') && number == inode,
+        _ => false,
+    };
+    processes.flatten().any(|process| {
+        let maps = fs::read(process.path().join("maps")).unwrap_or_default();
+        String::from_utf8_lossy(&maps).lines().any(is_ours)
+    })
 }
 
 /// Fills the empty file `to` from `from`: as a reflink where there are such, and keeping holes.

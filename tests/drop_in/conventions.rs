@@ -4,12 +4,13 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
 use super::link;
-use crate::support::{Dir, ELFPATCH, Run};
+use crate::support::{Dir, ELFPATCH, Run, skip};
 
 tests![
     answers_as_a_link_and_as_a_command,
     keeps_inode_hard_links_and_mode_through_a_symlink,
     an_edit_that_changes_nothing_writes_nothing,
+    a_read_only_file_is_refused,
     a_new_output_is_executable_and_an_old_one_keeps_its_inode,
     errors_keep_the_words_that_scripts_look_for,
     debug_says_what_changes,
@@ -58,6 +59,23 @@ fn an_edit_that_changes_nothing_writes_nothing() {
     fs::File::open(dir.path("app")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     assert_eq!(dir.elfpatch(args).ok().stderr, "");
     assert_eq!(fs::metadata(dir.path("app")).unwrap().mtime(), 0);
+}
+
+fn a_read_only_file_is_refused() {
+    let dir = with_program();
+    let before = dir.read("app");
+    fs::set_permissions(dir.path("app"), Permissions::from_mode(0o555)).unwrap();
+    let args = ["patchelf", "--set-rpath", "/new", "app"];
+    let ran = if !rustix::process::geteuid().is_root() {
+        dir.elfpatch(args)
+    } else if dir.tool("unshare", ["--user", "true"]).status.success() {
+        // In a user namespace without a mapping, root has no power over file modes.
+        dir.tool("unshare", [&["--user", ELFPATCH], &args[..]].concat())
+    } else {
+        skip("needs a user other than root, or user namespaces")
+    };
+    ran.fails(1, "Permission denied");
+    assert!(dir.read("app") == before);
 }
 
 fn a_new_output_is_executable_and_an_old_one_keeps_its_inode() {

@@ -68,6 +68,10 @@ pub fn for_file<'a>(
     file: &Path,
     info: &Info,
 ) -> Outcome<Cow<'a, Edits>> {
+    // Packaging scripts go over every ELF file, and so over separate debug files too.
+    if info.kind == Kind::Other {
+        return Ok(Cow::Owned(Edits::new()));
+    }
     if !args.interpreter.is_empty() && info.interpreter.is_none() {
         return Err(messages::no_section(file, ".interp"));
     }
@@ -75,8 +79,7 @@ pub fn for_file<'a>(
     if let Some(name) = args.soname.as_deref().filter(|_| info.file_type == ET_DYN) {
         edits.to_mut().set_soname(name);
     }
-    // Packaging scripts go over every ELF file, and so over separate debug files too.
-    if let Some(edit) = run_path_edit(args, info).filter(|_| info.kind != Kind::Other) {
+    if let Some(edit) = run_path_edit(args, info) {
         let tag = if args.force_rpath { RunPathTag::Rpath } else { RunPathTag::Runpath };
         edits.to_mut().run_path(edit).run_path_tag(tag);
     }
@@ -113,8 +116,9 @@ fn add_renames(edits: &mut Edits, map: &Path, renamed: &mut HashSet<Vec<u8>>) ->
     let text = fs::read(map).map_err(|error| {
         fail(format!("Cannot open map file {name}: {}", messages::cause(&error)))
     })?;
+    let line_end = if text.contains(&b'\n') { b'\n' } else { b'\r' };
     // patchelf ignores what follows a line's second word.
-    let lines = text.split(|&byte| byte == b'\n').map(|line| {
+    let lines = text.split(|&byte| byte == line_end).map(|line| {
         let words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
         words.take(2).collect::<Vec<_>>().join(&b' ')
     });

@@ -32,7 +32,7 @@ pub fn cause(error: &io::Error) -> String {
     error.to_string().split(" (os error").take(1).collect()
 }
 
-pub fn file_error(failed: FileError) -> Failure {
+pub fn unreadable(failed: FileError) -> Failure {
     let file = &failed.path;
     match (&failed.error, file.metadata()) {
         (_, Err(error)) => cannot_stat(file, &error),
@@ -40,7 +40,6 @@ pub fn file_error(failed: FileError) -> Failure {
             about(file, "missing ELF header")
         }
         (Error::NotElf, _) => about(file, "not an ELF executable"),
-        (Error::Static, _) => no_section(file, ".dynamic"),
         _ => failed.into(),
     }
 }

@@ -10,7 +10,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
 
-use elfpatch_patcher::{Info, Options, Warning, patch_file};
+use elfpatch_patcher::{Edits, Error, Info, Options, Warning, patch_file};
 
 use crate::failure::{Failure, Outcome};
 use crate::ui::Ui;
@@ -71,8 +71,8 @@ fn run(args: Vec<OsString>, ui: &Ui) -> Outcome {
 }
 
 /// Prints what is asked of the file as it is, then edits it.
-fn process(file: &Path, args: &Args, shared: &elfpatch_patcher::Edits, ui: &Ui) -> Outcome {
-    let info = Info::read(file).map_err(messages::file_error)?;
+fn process(file: &Path, args: &Args, shared: &Edits, ui: &Ui) -> Outcome {
+    let info = Info::read(file).map_err(messages::unreadable)?;
     if !matches!(info.file_type, edit::ET_EXEC | edit::ET_DYN) {
         return Err(messages::about(file, "wrong ELF type"));
     }
@@ -86,7 +86,10 @@ fn process(file: &Path, args: &Args, shared: &elfpatch_patcher::Edits, ui: &Ui) 
         options = options.output(output);
     }
     let edits = edit::for_file(shared, args, file, &info)?;
-    let report = patch_file(file, &edits, &options).map_err(messages::file_error)?;
+    let report = patch_file(file, &edits, &options).map_err(|failed| match failed.error {
+        Error::Static if info.file_type == edit::ET_EXEC => messages::no_section(file, ".dynamic"),
+        _ => failed.into(),
+    })?;
     for warning in &report.warnings {
         // patchelf passes over names that a file lacks in silence, and scripts count on that.
         if args.debug || matches!(warning, Warning::NoResolutionCache(_) | Warning::HeadersMoved) {

@@ -66,9 +66,7 @@ pub(crate) fn claim(file: &File, metadata: &Metadata) -> bool {
             && libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_WRLCK) == 0
     };
     // Only a file's owner gets a lease, and not on every file system.
-    leased
-        || io::Error::last_os_error().kind() != io::ErrorKind::WouldBlock
-            && !is_loaded(metadata)
+    leased || io::Error::last_os_error().kind() != io::ErrorKind::WouldBlock && !is_loaded(metadata)
 }
 
 /// The loader's mappings are private, unlike [`Mapped`].

@@ -16,7 +16,7 @@ tests![
     debug_says_what_changes,
     a_blank_line_does_not_end_a_map,
     a_rename_onto_a_definition_is_refused,
-    a_separate_debug_file_has_no_run_path_to_edit,
+    a_separate_debug_file_is_passed_over,
 ];
 
 fn with_program() -> Dir {
@@ -125,9 +125,12 @@ fn debug_says_what_changes() {
 
 fn a_blank_line_does_not_end_a_map() {
     let dir = with_program();
-    dir.write("map", "one uno\n\n# a comment\n# another\ntwo dos\n");
-    dir.elfpatch(["patchelf", "--rename-dynamic-symbols", "map", "app"]).ok();
-    dir.tool("nm", ["-D", "app"]).prints(" uno\n").prints(" dos\n");
+    for line_end in ["\n", "\r\n", "\r"] {
+        dir.write("map", ["one uno", "", "# a comment", "# another", "two dos"].join(line_end));
+        dir.elfpatch(["patchelf", "--rename-dynamic-symbols", "map", "--output", "out", "app"])
+            .ok();
+        dir.tool("nm", ["-D", "out"]).prints(" uno\n").prints(" dos\n");
+    }
 }
 
 fn a_rename_onto_a_definition_is_refused() {
@@ -139,12 +142,12 @@ fn a_rename_onto_a_definition_is_refused() {
     assert!(dir.read("app") == before);
 }
 
-fn a_separate_debug_file_has_no_run_path_to_edit() {
+fn a_separate_debug_file_is_passed_over() {
     let dir = with_program();
     dir.tool("objcopy", ["--only-keep-debug", "app", "app.debug"]).ok();
     let before = dir.read("app.debug");
     for args in
-        ["--print-rpath", "--print-needed", "--shrink-rpath", "--remove-rpath", "--set-rpath /x"]
+        ["--print-rpath", "--print-needed", "--shrink-rpath", "--set-execstack", "--set-rpath /x"]
     {
         let args = ["patchelf", "app.debug"].into_iter().chain(args.split(' '));
         assert_eq!(dir.elfpatch(args).ok().stdout, "");

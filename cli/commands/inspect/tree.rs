@@ -63,7 +63,8 @@ pub fn run(args: Args, ui: &Ui) -> Outcome {
         return Ok(());
     }
     let (file, unmet) = (path_text(&args.file), unmet.join(", "));
-    Err(Failure::Error(format!("{file}: would not load, for want of a usable {unmet}")))
+    let way_out = "install what is missing, or point to it with `elfpatch rpath add`";
+    Err(Failure::Error(format!("{file}: would not load: no usable {unmet}; {way_out}")))
 }
 
 struct Printer<'a> {

@@ -31,6 +31,7 @@ pub struct Edits {
     pub(crate) debug_tag: bool,
     pub(crate) page_size: Option<u64>,
     pub(crate) resolution_cache: bool,
+    pub(crate) keep_old_tables: bool,
     /// Leaves a PT_NULL program header, for a caller that is about to split a segment.
     pub(crate) spare_header: bool,
 }
@@ -217,6 +218,13 @@ impl Edits {
     /// This looks at the file system. A later change to either list removes the note.
     pub fn resolution_cache(&mut self) -> &mut Self {
         self.resolution_cache = true;
+        self
+    }
+
+    /// Leaves a table's old bytes where they were when it moves, for a program that reads them
+    /// there. Without this they are zeroed, so that no old path lingers.
+    pub fn keep_old_tables(&mut self) -> &mut Self {
+        self.keep_old_tables = true;
         self
     }
 

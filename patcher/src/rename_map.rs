@@ -13,6 +13,8 @@ pub struct RenameMapError {
     cause: String,
 }
 
+type Rename<'a> = (&'a [u8], &'a [u8]);
+
 /// Parses a rename map into `(old, new)` pairs, in order.
 ///
 /// Blank lines, `#` comments, tabs, CRLF, a byte-order mark and a missing final newline are fine.
@@ -21,7 +23,7 @@ pub struct RenameMapError {
 /// let map = elfpatch_patcher::parse_rename_map(b"# hooks\r\ndlopen\tmy_dlopen").unwrap();
 /// assert_eq!(map, [(&b"dlopen"[..], &b"my_dlopen"[..])]);
 /// ```
-pub fn parse_rename_map(text: &[u8]) -> Result<Vec<(&[u8], &[u8])>, RenameMapError> {
+pub fn parse_rename_map(text: &[u8]) -> Result<Vec<Rename<'_>>, RenameMapError> {
     let mut renames = Vec::new();
     let mut seen = HashMap::default();
     // A lone CR ends lines only in a file that has no other line ends.

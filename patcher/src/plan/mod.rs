@@ -91,7 +91,7 @@ pub(crate) fn plan<'a>(file: &Elf<'a>, edits: &'a Edits) -> Result<Plan<'a>> {
     if layout.moves_headers(file) && !draft.in_annex(&draft.tables[tables::PROGRAM_HEADERS]) {
         report.warnings.push(Warning::HeadersMoved);
     }
-    let writes = writes::differences(file, &draft, &layout);
+    let writes = writes::differences(file, &draft, &layout, edits.keep_old_tables);
     report.spans = writes
         .iter()
         .map(|w| Span { offset: w.offset.0, size: w.bytes.len() as u64, what: w.what })

@@ -8,7 +8,12 @@ use crate::elf::{Elf, Offset, uncovered};
 /// Changes closer together than this become one write.
 const GRAIN: usize = 4096;
 
-pub(crate) fn differences<'a>(file: &Elf<'a>, draft: &Draft, layout: &Layout) -> Vec<Write<'a>> {
+pub(crate) fn differences<'a>(
+    file: &Elf<'a>,
+    draft: &Draft,
+    layout: &Layout,
+    keep_old_tables: bool,
+) -> Vec<Write<'a>> {
     let mut pieces = render(file, draft, layout);
     let payload = layout
         .payload
@@ -19,11 +24,9 @@ pub(crate) fn differences<'a>(file: &Elf<'a>, draft: &Draft, layout: &Layout) ->
     let mut taken: Vec<_> = pieces.iter().chain(&payload).map(Write::offsets).collect();
     taken.push(layout.end..Offset(u64::MAX));
     taken.sort_by_key(|range| range.start);
-    let left = draft
-        .tables
-        .iter()
-        .zip(&layout.places)
-        .filter(|(table, place)| table.home != **place && !draft.in_annex(table));
+    let left = draft.tables.iter().zip(&layout.places).filter(|(table, place)| {
+        !keep_old_tables && table.home != **place && !draft.in_annex(table)
+    });
     let mut vacated: Vec<_> = left.map(|(table, _)| table.offsets()).collect();
     vacated.extend(draft.annex.map(|annex| annex.place().offsets()));
     for gap in vacated.into_iter().flat_map(|range| uncovered(range, &taken)) {

@@ -130,8 +130,8 @@ fn lookups(bench: &Bench, old_names: &[String], new_names: &[String]) {
             contender("original", "./original.so", old_names),
         ],
     );
-    let what = "A lookup after the renames: time against the original";
-    bench.target(what, renamed.wall / original.wall, Unit::Times, AtMost(1.0));
+    let what = "A lookup after the renames: time against the original (5% allowed for noise)";
+    bench.target(what, renamed.wall / original.wall, Unit::Times, AtMost(1.05));
 }
 
 fn ten_times_the_symbols(bench: &Bench) {

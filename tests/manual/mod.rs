@@ -2,7 +2,20 @@
 
 mod console;
 mod help;
+mod integrations;
 mod links;
 mod page;
+mod terminal;
 
-modules![console, help, links];
+use crate::support::{Dir, ELFPATCH, Run, repo};
+
+modules![console, help, integrations, links, terminal];
+
+/// A directory with the sample runtime in `vendor/`, and the program in `tools/`.
+fn with_vendor() -> Dir {
+    let dir = Dir::new();
+    dir.command(repo("examples/sample-runtime/build")).arg("vendor").run().ok();
+    std::fs::create_dir(dir.path("tools")).unwrap();
+    std::os::unix::fs::symlink(ELFPATCH, dir.path("tools/elfpatch")).unwrap();
+    dir
+}

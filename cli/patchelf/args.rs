@@ -24,6 +24,7 @@ pub struct Args {
     /// Whether any flag does more than print.
     pub writes: bool,
     pub page_size: Option<u64>,
+    pub keep_old_tables: bool,
     pub interpreter: Vec<u8>,
     pub os_abi: Option<Vec<u8>>,
     pub soname: Option<Vec<u8>>,
@@ -87,7 +88,8 @@ pub fn parse(words: Vec<OsString>) -> Outcome<Parsed> {
             "--force-rpath" => args.force_rpath = true,
             "--allowed-rpath-prefixes" => args.allowed_prefixes = words.literal()?,
             "--page-size" => args.page_size = Some(page_size(&words.literal()?)?),
-            "--no-sort" | "--no-clobber-old-sections" => {}
+            "--no-clobber-old-sections" => args.keep_old_tables = true,
+            "--no-sort" => {}
             flag if args.take_edit(flag, &mut words)? => args.writes = true,
             _ => args.files.push(word.into()),
         }

@@ -49,6 +49,9 @@ pub fn shared(args: &Args) -> Outcome<Edits> {
     if let Some(size) = args.page_size {
         edits.page_size(size);
     }
+    if args.keep_old_tables {
+        edits.keep_old_tables();
+    }
     if args.no_default_lib {
         edits.no_default_lib();
     }

@@ -13,6 +13,7 @@ tests![
     a_read_only_file_is_refused,
     a_new_output_is_executable_and_an_old_one_keeps_its_inode,
     errors_keep_the_words_that_scripts_look_for,
+    no_clobber_leaves_a_moved_table_where_it_was,
     debug_says_what_changes,
     a_blank_line_does_not_end_a_map,
     a_rename_onto_a_definition_is_refused,
@@ -114,6 +115,19 @@ fn errors_keep_the_words_that_scripts_look_for() {
                 .fails(1, &format!("patchelf: {words}"))
                 .says(file);
         }
+    }
+}
+
+fn no_clobber_leaves_a_moved_table_where_it_was() {
+    let dir = with_program();
+    let old = dir.read("app");
+    let tables = goblin::elf::Elf::parse(&old).unwrap().dynamic.unwrap().info;
+    let strings = tables.strtab..tables.strtab + tables.strsz;
+    let long = "/long".repeat(100);
+    for (flag, kept) in [("--no-sort", false), ("--no-clobber-old-sections", true)] {
+        dir.elfpatch(["patchelf", flag, "--set-rpath", &long, "--output", "out", "app"]).ok();
+        assert_eq!(dir.read("out")[strings.clone()] == old[strings.clone()], kept);
+        dir.exec("out").ok();
     }
 }
 

@@ -3,8 +3,9 @@
 mod extop;
 pub mod fixture;
 mod gfx;
+mod properties;
 mod refusals;
 mod show;
 mod slim;
 
-modules![extop, gfx, refusals, show, slim];
+modules![extop, gfx, properties, refusals, show, slim];

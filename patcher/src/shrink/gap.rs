@@ -38,7 +38,8 @@ pub(super) fn check(file: &Elf, section: Subject) -> Result<()> {
         return Err(section.refuse("data that is appended to the file would move"));
     }
     // Old kernels take the headers' offset for their address: "Loader rules" in docs/architecture.md.
-    if file.interpreter().is_some() && file.header.segments_offset > own.start {
+    let is_program = file.interpreter().is_some() || file.header.kind == elf::ET_EXEC;
+    if is_program && file.header.segments_offset > own.start {
         return Err(section.refuse("this program's headers lie, or would have to go, behind it"));
     }
     Ok(())

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use crate::Error;
 use crate::catalog::{Catalog, Forecast};
-use crate::error::{Context, Error};
 use crate::output::{Output, Workspace};
 use crate::plan::{Libraries, Plan};
 use crate::report::{Report, Status};
@@ -62,6 +62,9 @@ pub fn bundle(
     let manifest = &manifest.completed()?;
     let shim = ShimFiles::load(manifest)?;
     let output = Output::new(output, options.force)?;
+    if !options.dry_run {
+        output.tidy()?;
+    }
     let previous = output.previous()?.filter(|_| !options.dry_run);
     let Inputs { available: inputs, to_fetch } = Inputs::gather(manifest, options, observer)?;
     let recipe = recipe(manifest, &inputs, shim.as_ref());
@@ -76,15 +79,8 @@ pub fn bundle(
     };
 
     observer.expect(inputs.iter().map(|input| input.size).sum());
-    let workspace = if options.dry_run {
-        let temporary = tempfile::Builder::new().prefix("elfpatch-").tempdir();
-        Workspace::take(temporary.context("write to", &std::env::temp_dir())?.keep())?
-    } else {
-        let workspace = Workspace::take(output.workspace_path())?;
-        output.recover(&workspace);
-        workspace
-    };
-    workspace.reset()?;
+    let workspace = if options.dry_run { Workspace::temporary()? } else { output.workspace()? };
+
     let (scratch, skip) = (workspace.scratch(), [output.path.clone(), workspace.dir.clone()]);
     let mut catalog = Catalog::new(manifest, &inputs, &scratch, &skip, observer);
     unpack(&mut catalog)?;

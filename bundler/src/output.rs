@@ -82,11 +82,36 @@ impl<'a> Output<'a> {
 
     /// Whether every file of the previous bundle is as its record says.
     pub fn is_intact(&self, record: &Record) -> bool {
-        record.files.par_iter().all(|entry| matches!(entry.damage(&self.path), Ok(None)))
+        let times = |file: &fs::Metadata| {
+            ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()))
+        };
+        let Ok(stamp) = self.path.join(record::FILE_NAME).metadata() else { return false };
+        let (made, finished) = times(&stamp);
+        // A run gives all its files one modification time, and finishes with the record. A write
+        // or a plain copy makes a file's two times equal, and any other change moves the second.
+        let is_untouched = |file: &fs::Metadata| {
+            let (modified, changed) = times(file);
+            modified == made && changed != modified && changed <= finished
+        };
+        record
+            .files
+            .par_iter()
+            .all(|entry| matches!(entry.damage(&self.path, is_untouched), Ok(None)))
     }
 
-    /// The workspace lies beside the output, so that it can be renamed into place.
-    pub fn workspace_path(&self) -> PathBuf {
+    /// Clears up after a run that was killed, or waits for one that is going on.
+    pub fn tidy(&self) -> Result<(), Error> {
+        if self.workspace_path().exists() { self.workspace().map(drop) } else { Ok(()) }
+    }
+
+    pub fn workspace(&self) -> Result<Workspace, Error> {
+        let workspace = Workspace::take(self.workspace_path())?;
+        self.recover(&workspace);
+        workspace.emptied()
+    }
+
+    /// It lies beside the output, so that it can be renamed into place.
+    fn workspace_path(&self) -> PathBuf {
         let name = self.path.file_name().unwrap_or_default();
         self.path.with_file_name(OsString::from_iter([
             ".".as_ref(),
@@ -112,7 +137,7 @@ impl<'a> Output<'a> {
     }
 
     /// Puts back a bundle that was moved aside for one that never took its place.
-    pub fn recover(&self, workspace: &Workspace) {
+    fn recover(&self, workspace: &Workspace) {
         if !self.path.exists() {
             let _usually_none = fs::rename(workspace.displaced(), &self.path);
         }
@@ -135,8 +160,14 @@ pub fn unrecorded(root: &Path, record: &Record) -> Result<Vec<PathBuf>, Error> {
 }
 
 impl Workspace {
+    /// One for a bundle that will not be published.
+    pub fn temporary() -> Result<Self, Error> {
+        let dir = tempfile::Builder::new().prefix("elfpatch-").tempdir();
+        Self::take(dir.context("write to", &std::env::temp_dir())?.keep())?.emptied()
+    }
+
     /// Takes `dir`, waiting for another run that has it.
-    pub fn take(dir: PathBuf) -> Result<Self, Error> {
+    fn take(dir: PathBuf) -> Result<Self, Error> {
         loop {
             fs::create_dir_all(&dir).context("create", &dir)?;
             let lock = match File::open(&dir) {
@@ -157,13 +188,13 @@ impl Workspace {
         }
     }
 
-    /// Clears away what a killed run left.
-    pub fn reset(&self) -> Result<(), Error> {
+    fn emptied(self) -> Result<Self, Error> {
         for dir in [self.scratch(), self.tree(), self.displaced()].iter().filter(|dir| dir.exists())
         {
             fs::remove_dir_all(dir).context("remove", dir)?;
         }
-        fs::create_dir(self.scratch()).context("create", &self.scratch())
+        fs::create_dir(self.scratch()).context("create", &self.scratch())?;
+        Ok(self)
     }
 
     /// Holds members as they come out of their archives.

@@ -187,8 +187,13 @@ impl Record {
 }
 
 impl Entry {
-    /// Compares the entry with what the bundle at `root` has.
-    pub(crate) fn damage(&self, root: &Path) -> Result<Option<Damage>, Error> {
+    /// Compares the entry with what the bundle at `root` has. A file that `is_untouched` by its
+    /// metadata is not hashed.
+    pub(crate) fn damage(
+        &self,
+        root: &Path,
+        is_untouched: impl Fn(&fs::Metadata) -> bool,
+    ) -> Result<Option<Damage>, Error> {
         let path = root.join(&self.path);
         let Ok(metadata) = path.symlink_metadata() else { return Ok(Some(Damage::Missing)) };
         let is_same = match &self.link {
@@ -196,7 +201,7 @@ impl Entry {
             None => {
                 metadata.is_file()
                     && metadata.len() == self.size
-                    && Some(digest::of_file(&path)?) == self.sha256
+                    && (is_untouched(&metadata) || Some(digest::of_file(&path)?) == self.sha256)
             }
         };
         let mode = Mode(metadata.permissions().mode() & 0o7777);

@@ -21,7 +21,8 @@ impl Checker<'_> {
     /// Returns the files whose dependencies must resolve.
     pub(super) fn check_files(&mut self) -> Result<Vec<Loadable>, Error> {
         let files = &self.record.files;
-        let damage = Vec::from_par_iter(files.par_iter().map(|entry| entry.damage(&self.root)));
+        let damage =
+            Vec::from_par_iter(files.par_iter().map(|entry| entry.damage(&self.root, |_| false)));
         let mut loadable = Vec::new();
         for (entry, damage) in files.iter().zip(damage) {
             let (path, file) = (&entry.path, self.root.join(&entry.path));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use elfpatch_amdgpu::fatbin::Inventory;
+use elfpatch_amdgpu::fatbin::{Inventory, Kind};
 use elfpatch_amdgpu::{Selection, Target, extop};
 
 use super::Checker;
@@ -13,7 +13,8 @@ use crate::{Error, path};
 /// The targets that a library has code for, as the files on disk tell it.
 #[derive(Default)]
 struct Code {
-    embedded: BTreeSet<Target>,
+    /// Absent if the library never had any.
+    embedded: Option<BTreeSet<Target>>,
     /// Absent if the library reads no kernel files.
     files: Option<BTreeSet<Target>>,
 }
@@ -30,8 +31,10 @@ fn survey<'a>(root: &Path, record: &'a Record) -> BTreeMap<&'a str, Code> {
     let mut survey = BTreeMap::<_, Code>::new();
     for library in record.files.iter().filter(|entry| entry.role == Role::Library) {
         // A library that cannot be read is a finding of its own.
-        if let Ok(inventory) = Inventory::read(&root.join(&library.path)) {
-            survey.entry(library.path.as_str()).or_default().embedded = inventory.targets();
+        if let Ok(inventory) = Inventory::read(&root.join(&library.path))
+            && inventory.kind == Kind::Embedded
+        {
+            survey.entry(library.path.as_str()).or_default().embedded = Some(inventory.targets());
         }
     }
     for kernels in &record.kernels {
@@ -46,7 +49,7 @@ fn survey<'a>(root: &Path, record: &'a Record) -> BTreeMap<&'a str, Code> {
 
 impl Code {
     fn targets(&self) -> impl Iterator<Item = Target> {
-        self.embedded.iter().chain(self.files.iter().flatten()).copied()
+        self.embedded.iter().chain(&self.files).flatten().copied()
     }
 }
 
@@ -87,8 +90,7 @@ impl Checker<'_> {
 
 fn lack(code: &Code, gpu: Target) -> Option<String> {
     let serves = |targets: &BTreeSet<Target>| targets.iter().any(|target| target.runs_on(gpu));
-    let embedded = (!code.embedded.is_empty()).then(|| serves(&code.embedded));
-    Some(match (embedded, code.files.as_ref().map(serves)) {
+    Some(match (code.embedded.as_ref().map(serves), code.files.as_ref().map(serves)) {
         (Some(true), Some(false)) => format!("{gpu} has embedded code, but no kernel files"),
         (Some(false), Some(true)) => format!("{gpu} has kernel files, but no embedded code"),
         (_, Some(false)) => format!("it has no kernel files for {gpu}"),

@@ -26,13 +26,20 @@ impl Plan<'_> {
         let Some(gfx) = self.manifest.gfx.as_ref().filter(|gfx| !gfx.is_none()) else {
             return Ok(Vec::new());
         };
-        let (mut code, mut faults) = (Vec::new(), Vec::new());
+        let (mut code, mut faults, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
         for library in &self.closure.libraries {
             let id = self.files[&library.path()].blob();
-            let inventory = Inventory::read(&self.staged(id).path);
-            let inventory =
-                inventory.map_err(|error| Error::gpu(&self.catalog.describe(id), error))?;
-            code.push((library.name.to_owned(), inventory.targets()));
+            match Inventory::read(&self.staged(id).path) {
+                Ok(inventory) => code.push((library.name.to_owned(), inventory.targets())),
+                // A format that is newer than this crate should not stop a bundle.
+                Err(elfpatch_amdgpu::Error::Invalid { reason, .. }) => {
+                    warnings.push(format!(
+                        "{}: cannot tell which GPUs it has code for: {reason}",
+                        library.name
+                    ));
+                }
+                Err(error) => return Err(Error::gpu(library.name, error)),
+            }
         }
         for kernels in self.kernels() {
             let files = self.offered.iter().filter(|file| kernels.directory.matches(&file.place));
@@ -42,7 +49,6 @@ impl Plan<'_> {
             }
             code.push((kernels.to_string(), targets));
         }
-        let mut warnings = Vec::new();
         for missing in gfx.judge(code.iter().map(|(name, targets)| (name, targets))) {
             if missing.fatal { &mut faults } else { &mut warnings }.push(missing.to_string());
         }

@@ -45,8 +45,13 @@ impl Plan<'_> {
         };
         let missing = Vec::from_iter(self.closure.missing.iter().map(explain));
         if !missing.is_empty() {
-            let way_out = "add their packages, or leave each to the host with --host NAME";
-            return Err(Error::listing("no source has these libraries", &missing, way_out));
+            let linked = self.closure.missing.iter().filter(|(_, by)| !by.contains(ROOTS));
+            let names = linked.filter_map(|(alternatives, _)| alternatives.split(' ').next());
+            let way_out = match String::from_iter(names.map(|name| format!(" --host {name}"))) {
+                flags if flags.is_empty() => "correct the names, or add their packages".to_owned(),
+                flags => format!("add their packages, or leave them to the host with{flags}"),
+            };
+            return Err(Error::listing("no source has these libraries", &missing, &way_out));
         }
         if self.files.is_empty() {
             let problem = "the sources have no library to keep, and no file matches an --include";

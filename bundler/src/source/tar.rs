@@ -11,19 +11,24 @@ use super::limits::{self, Budget, MAX_METADATA};
 use super::{Body, Contents, Member, Pass, Visitor};
 use crate::Error;
 
+const UNKNOWN_FORMAT: &str = "it is not a deb, a wheel, a zip, a tarball, a library or a directory";
+
 pub(super) fn read(pass: &Pass, compressed: impl BufRead, visit: Visitor) -> Result<(), Error> {
     let damaged = |error| pass.input.damaged(error);
-    let decoded = decoder(compressed, pass.share).map_err(damaged)?;
+    let mut decoded = decoder(compressed, pass.share).map_err(damaged)?;
+    let mut head = Vec::new();
+    decoded.by_ref().take(512).read_to_end(&mut head).map_err(damaged)?;
+    let is_tar = head.get(257..262) == Some(b"ustar");
     let allowance = Cell::new(MAX_METADATA);
-    let stream =
-        Metered { inner: BufReader::with_capacity(128 << 10, decoded), allowance: &allowance };
+    let inner = BufReader::with_capacity(128 << 10, head.chain(decoded));
+    let stream = Metered { inner, allowance: &allowance };
     let mut archive = tar::Archive::new(stream);
     let mut budget = Budget::new(pass.input.size);
 
     for (ordinal, entry) in archive.entries().map_err(damaged)?.enumerate() {
-        let mut entry = entry.map_err(|error| match error.kind() {
-            // The crate's words for a header with a bad number or checksum.
-            io::ErrorKind::Other if ordinal == 0 => unknown_format(pass),
+        // The oldest tarballs have no magic number, so they get the benefit of the doubt.
+        let mut entry = entry.map_err(|error| match ordinal {
+            0 if !is_tar => pass.input.error(UNKNOWN_FORMAT),
             _ => damaged(error),
         })?;
         let size = entry.size();
@@ -49,10 +54,6 @@ pub(super) fn read(pass: &Pass, compressed: impl BufRead, visit: Visitor) -> Res
     // The checksum of a compressed stream comes last. A record is padded to a few MiB at most.
     let mut padding = archive.into_inner().inner.take(64 * MAX_METADATA);
     io::copy(&mut padding, &mut io::sink()).map(drop).map_err(damaged)
-}
-
-fn unknown_format(pass: &Pass) -> Error {
-    pass.input.error("it is not a deb, a wheel, a zip, a tarball, a library or a directory")
 }
 
 fn decoder<'a>(mut input: impl BufRead + 'a, share: f64) -> io::Result<Box<dyn Read + 'a>> {

@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use rayon::prelude::*;
 
@@ -43,6 +44,7 @@ pub fn write(
     recipe: String,
     warnings: Vec<String>,
 ) -> Result<Record, Error> {
+    let started = SystemTime::now();
     let mut record = Record { recipe, warnings, ..outline(plan) };
     let own_files = shim.map(|shim| shim.files(plan, &mut record.host)).transpose()?;
     let own_files = own_files.unwrap_or_default();
@@ -73,6 +75,18 @@ pub fn write(
     }
     record.files.sort_by(|a, b| a.path.cmp(&b.path));
     create(&root.join(record::FILE_NAME), record.to_json().as_bytes())?;
+
+    // One modification time, by which a rerun tells the files that nobody has touched.
+    let files = record.files.iter().filter(|entry| entry.link.is_none());
+    for file in files
+        .map(|entry| entry.path.as_str())
+        .chain([record::FILE_NAME])
+        .map(|path| root.join(path))
+    {
+        fs::File::open(&file)
+            .and_then(|file| file.set_modified(started))
+            .context("write", &file)?;
+    }
     Ok(record)
 }
 

@@ -21,7 +21,7 @@ const DEFAULT_MANIFEST: &str = "elfpatch.toml";
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  \
     elfpatch bundle --preset rocm --gfx gfx1100 --lib librocblas.so.4 -o runtime debs/*.deb\n  \
-    elfpatch bundle --preset cuda -o runtime wheels/*.whl\n  \
+    elfpatch bundle --preset cuda --host libz.so.1 -o runtime wheels/*.whl\n  \
     elfpatch bundle runtime.toml -o runtime")]
 pub struct Args {
     /// A manifest (*.toml), and any debs, wheels, zips, tarballs, libraries, directories or

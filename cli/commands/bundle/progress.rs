@@ -1,10 +1,12 @@
-//! Progress bars.
+//! Progress bars, and stopping cleanly on a signal.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, Once};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, Once};
 
 use elfpatch_bundler::Observer;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::ui::Ui;
 
@@ -15,6 +17,8 @@ pub struct Progress {
     downloads: Mutex<HashMap<String, ProgressBar>>,
     unpacking: ProgressBar,
     started: Once,
+    /// The signal that has arrived, or 0.
+    signal: Arc<AtomicUsize>,
 }
 
 impl Progress {
@@ -24,15 +28,18 @@ impl Progress {
         } else {
             ProgressDrawTarget::hidden()
         };
-        let downloads = Default::default();
+        let (downloads, signal) = Default::default();
         let bars = MultiProgress::with_draw_target(target);
-        Self { bars, downloads, unpacking: bar("unpacking"), started: Once::new() }
+        Self { bars, downloads, unpacking: bar("unpacking"), started: Once::new(), signal }
     }
 
-    /// Clears the bars.
+    /// Clears the bars. If a signal stopped the run, the process now dies of it.
     pub fn finish(self) {
         self.unpacking.finish_and_clear();
         let _ = self.bars.clear();
+        if let signal @ 1.. = self.signal.load(Ordering::Relaxed) {
+            let _ = signal_hook::low_level::emulate_default_handler(signal as i32);
+        }
     }
 }
 
@@ -49,14 +56,23 @@ impl Observer for Progress {
     }
 
     fn expect(&self, bytes: u64) {
+        // Until now there was nothing to clean up, and a signal could end the process at once.
         self.started.call_once(|| {
             self.bars.add(self.unpacking.clone());
+            for signal in [SIGINT, SIGTERM] {
+                let _ =
+                    signal_hook::flag::register_usize(signal, self.signal.clone(), signal as usize);
+            }
         });
         self.unpacking.inc_length(bytes);
     }
 
     fn advance(&self, bytes: u64) {
         self.unpacking.inc(bytes);
+    }
+
+    fn cancelled(&self) -> bool {
+        self.signal.load(Ordering::Relaxed) != 0
     }
 }
 

@@ -1,0 +1,135 @@
+//! The cuda preset, and unmodified bundles.
+
+use super::output::{bundle, bundle_manifest, listing, readelf, record};
+use super::packages::{Codec, Package, library, library_from};
+use crate::support::{Dir, Run};
+
+tests![
+    vendor_files_are_unchanged_and_beat_decoys,
+    probed_names_follow_the_version_in_every_layout,
+    stubs_are_not_libraries_and_the_driver_is_the_hosts,
+    patching_must_be_asked_for,
+];
+
+const PARTS: [&str; 7] =
+    ["graph", "ops", "cnn", "adv", "engines_precompiled", "engines_runtime_compiled", "heuristic"];
+
+/// Opens its part as cuDNN does, by the full version.
+const CUDNN: &str = "#include <dlfcn.h>\n\
+    int libcudnn(void) {\n\
+        int (*graph)(void) = dlsym(dlopen(\"libcudnn_graph.so.9.5.1\", RTLD_NOW), \"libcudnn_graph\");\n\
+        return graph();\n\
+    }";
+
+/// Loads its arguments in order, and prints what `libcudnn` of the last returns.
+const LOADER: &str = "#include <dlfcn.h>\n#include <stdio.h>\n\
+    int main(int count, char **names) {\n\
+        void *last = 0;\n\
+        for (int i = 1; i < count; i++) if (!(last = dlopen(names[i], RTLD_NOW))) return 1;\n\
+        printf(\"%d %d\\n\", ((int (*)(void))dlsym(last, \"libcudnn\"))(), !!dlopen(\"libnvblas.so.12\", RTLD_NOW | RTLD_NOLOAD));\n\
+    }";
+
+fn cudnn(dir: &Dir, lib: &str, suffix: &str) -> Package {
+    let runpath = "-ldl -Wl,--enable-new-dtags,-rpath,$ORIGIN:";
+    let main = library_from(dir, "libcudnn.so.9", &[], CUDNN, runpath);
+    PARTS.iter().fold(
+        Package::new().file(&format!("{lib}/libcudnn.so.9{suffix}"), main),
+        |package, part| {
+            let (name, needs) = (
+                format!("libcudnn_{part}.so.9"),
+                if *part == "graph" { &["libzz.so.1"][..] } else { &[] },
+            );
+            package.file(&format!("{lib}/{name}{suffix}"), library(dir, &name, needs))
+        },
+    )
+}
+
+fn vendor_files_are_unchanged_and_beat_decoys() {
+    let dir = Dir::new();
+    let wheel = cudnn(&dir, "nvidia/cudnn/lib", "").file("nvidia/__init__.py", "");
+    dir.write("cudnn.whl", wheel.wheel("nvidia_cudnn_cu12", "9.5.1.17"));
+    wheel.unpack(&dir, "original");
+    let others = Package::new()
+        .file("nvidia/cublas/lib/libnvblas.so.12", library(&dir, "libnvblas.so.12", &[]))
+        .file("nvidia/cublas/lib/libzz.so.1", library(&dir, "libzz.so.1", &[]))
+        .file("nvidia/__init__.py", "");
+    dir.write("others.whl", others.wheel("nvidia_cublas_cu12", "12.6"));
+    bundle(&dir, "--preset cuda cudnn.whl others.whl").ok();
+    for name in PARTS
+        .map(|part| format!("libcudnn_{part}.so.9"))
+        .iter()
+        .map(String::as_str)
+        .chain(["libcudnn.so.9"])
+    {
+        assert!(
+            dir.read(format!("out/lib/{name}"))
+                == dir.read(format!("original/nvidia/cudnn/lib/{name}"))
+        );
+    }
+    dir.elfpatch(["check", "out"]).ok().says("warning: ").says("its run path has an empty entry");
+
+    for (file, soname, function) in [
+        ("libcudnn_graph.so.9.5.1", "libcudnn_graph.so.9", "libcudnn_graph"),
+        ("libzz.so.1", "libzz.so.1", "libzz"),
+    ] {
+        let source = format!("int {function}(void) {{ return 100; }}");
+        dir.write(format!("decoys/{file}"), library_from(&dir, soname, &[], &source, ""));
+    }
+    dir.write("loader.c", LOADER);
+    dir.cc("loader", "loader.c -ldl");
+    let load = |names: &[&str]| {
+        dir.command(dir.path("loader"))
+            .args(names)
+            .env("LD_LIBRARY_PATH", "decoys")
+            .run()
+            .ok()
+            .stdout
+    };
+    assert_eq!(load(&["out/lib/libcudnn.so.9"]), "100 0\n");
+    assert_eq!(load(&["out/lib/libzmlxcuda.so.0", "libcudnn.so.9"]), "2 0\n");
+}
+
+fn probed_names_follow_the_version_in_every_layout() {
+    let dir = Dir::new();
+    let archive = cudnn(&dir, "cudnn-linux-x86_64-archive/lib", ".5.1");
+    dir.write("archive.tar.xz", archive.tar(Codec::Xz));
+    let installed = cudnn(&dir, "nvidia/cudnn/lib", "");
+    installed
+        .file("nvidia_cudnn_cu12-9.5.1.17.dist-info/METADATA", "")
+        .unpack(&dir, "site-packages");
+    for source in ["archive.tar.xz", "site-packages"] {
+        bundle(&dir, &format!("--preset cuda --host libzz.so.1 --lib libcudnn.so.9 {source}")).ok();
+        let listing = listing(&dir);
+        let names = listing.split(' ').filter_map(|path| path.strip_prefix("lib/libcudnn_ops.so"));
+        let names = Vec::from_iter(names.map(|name| name.replace(">libcudnn_ops.so.9", ">")));
+        assert_eq!(names, [">", ".9", ".9.5>", ".9.5.1>"], "{source}");
+    }
+}
+
+fn stubs_are_not_libraries_and_the_driver_is_the_hosts() {
+    let dir = Dir::new();
+    let stub = library_from(&dir, "libcublas.so.12", &["libnowhere.so"], "", "");
+    let package = Package::new()
+        .file(
+            "a-archive/lib/libcublas.so.12.6",
+            library(&dir, "libcublas.so.12", &["libcuda.so.1"]),
+        )
+        .file("a-archive/lib/stubs/libcublas.so", &stub)
+        .file("a-archive/lib/libcuda.so.1", library(&dir, "libcuda.so.1", &[]));
+    dir.write("a.tar", package.tar(Codec::Plain));
+    bundle(&dir, "--preset cuda a.tar").ok().prints("  libcuda.so.1\n");
+    assert_eq!(listing(&dir), "lib/libcublas.so.12 lib/libzmlxcuda.so.0 lib/zmlxcuda.rules");
+    bundle(&dir, "--preset cuda --patch --dev a.tar").ok();
+    assert!(dir.read("out/lib/stubs/libcublas.so") == stub);
+    dir.elfpatch(["check", "out"]).ok();
+}
+
+fn patching_must_be_asked_for() {
+    let dir = Dir::new();
+    dir.write("libcudart.so.12", library(&dir, "libcudart.so.12", &[]));
+    let manifest = "preset = 'cuda'\nsource = [{ path = 'libcudart.so.12' }]\n[[fixup]]\nfiles = 'lib/*'\nsoname = 'libx.so'";
+    bundle_manifest(&dir, manifest).fails(2, "unmodified");
+    bundle(&dir, "m.toml --patch").ok();
+    assert!(readelf(&dir, "lib/libx.so").contains("[libzmlxcuda.so.0]"));
+    assert_eq!(record(&dir)["unmodified"], false);
+}

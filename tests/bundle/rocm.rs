@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::output::{assert_no_output, bundle, listing, readelf, record};
-use super::packages::{Codec, Package, library, library_from};
+use super::packages::{Codec, Package, library, library_from, program};
 use crate::gpu::fixture::{Bundle, objects};
 use crate::support::{Dir, ELFPATCH, Run, repo};
 
@@ -17,6 +17,7 @@ tests![
     a_named_gpu_without_kernels_is_an_error_and_a_family_a_warning,
     the_presets_dlopen_names_are_required_or_optional,
     different_releases_are_named,
+    comgr_sees_the_bundles_paths_or_none,
     dropped_kernel_files_never_reach_the_disk,
     libraries_and_code_objects_are_slimmed_unless_that_is_turned_off,
     a_library_without_code_for_the_gpu_is_an_error,
@@ -167,6 +168,22 @@ fn the_presets_dlopen_names_are_required_or_optional() {
     assert!(
         listing(&dir).starts_with("lib/libamd_comgr.so.3 lib/libhiprtc.so.6 lib/libhsa-amd-aql")
     );
+}
+
+fn comgr_sees_the_bundles_paths_or_none() {
+    let dir = Dir::new();
+    let source = "#include <stdio.h>\n#include <stdlib.h>\n\
+        int libamd_comgr(void) { char *path = getenv(\"HIP_DEVICE_LIB_PATH\"); return puts(path ? path : \"unset\"); }";
+    Package::new()
+        .file("lib/libamd_comgr.so.3", library_from(&dir, "libamd_comgr.so.3", &[], source, ""))
+        .file("bin/tool", program(&dir, &["libamd_comgr.so.3"]))
+        .file("amdgcn/bitcode/a.bc", "")
+        .unpack(&dir, "tree");
+    for (flags, seen) in [("", "/out/amdgcn/bitcode\n"), ("--exclude amdgcn", "unset\n")] {
+        bundle(&dir, &format!("{ROCM} --include bin {flags} tree")).ok();
+        let mut tool = dir.command(dir.path("out/bin/tool"));
+        tool.env("HIP_DEVICE_LIB_PATH", "/stale").run().ok().prints(seen);
+    }
 }
 
 fn different_releases_are_named() {

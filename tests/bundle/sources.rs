@@ -7,6 +7,7 @@ use crate::support::Dir;
 tests![
     every_format_gives_a_bundle_that_runs,
     bzip2_and_concatenated_xz_are_read,
+    sparse_members_are_read_or_refused,
     a_single_library_is_a_source,
     a_prefix_is_stripped_but_for_licences,
     a_sources_globs_choose_its_files,
@@ -45,6 +46,17 @@ fn bzip2_and_concatenated_xz_are_read() {
     dir.write("a.tar", tar);
     dir.tool("bzip2", ["a.tar"]).ok();
     bundle(&dir, "a.tar.bz2").ok().prints("lib/liba.so");
+}
+
+fn sparse_members_are_read_or_refused() {
+    let dir = Dir::new();
+    dir.write("holes", "start");
+    dir.tool("truncate", ["-s", "1M", "holes"]).ok();
+    dir.tool("tar", ["--sparse", "--format=gnu", "-cf", "gnu.tar", "holes"]).ok();
+    bundle(&dir, "--include holes gnu.tar").ok();
+    assert!(dir.read("out/holes") == dir.read("holes"));
+    dir.tool("tar", ["--sparse", "--format=pax", "-cf", "pax.tar", "holes"]).ok();
+    bundle(&dir, "--include holes pax.tar").fails(1, "sparse file");
 }
 
 fn a_single_library_is_a_source() {

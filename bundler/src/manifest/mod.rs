@@ -101,6 +101,9 @@ pub(crate) struct LibraryRule {
     /// The package whose version others append to this library's name when they open it.
     pub probed_as: Option<PathGlob>,
     pub preload: Option<bool>,
+    /// Variables that it reads, and that must not lead it outside the bundle.
+    #[serde(default)]
+    pub hide_env: Vec<parse::Identifier>,
 }
 
 /// The variables that point a build at the bundle.

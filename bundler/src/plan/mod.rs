@@ -72,6 +72,13 @@ impl<'a> Plan<'a> {
         self.catalog.blobs[&id].staged.as_ref().expect("a plan is used once its files are staged")
     }
 
+    /// The variables that the shim answers from the bundle, or else as unset.
+    pub fn hidden_variables(&self) -> BTreeSet<&str> {
+        let libraries = self.closure.libraries.iter().filter(|_| self.manifest.is_hooked());
+        let rules = libraries.flat_map(|library| self.manifest.rules_for(library.soname));
+        rules.flat_map(|rule| &rule.hide_env).map(|name| name.0.as_str()).collect()
+    }
+
     fn blobs(&self) -> impl Iterator<Item = BlobId> {
         self.files.values().flat_map(|planned| planned.blobs.iter().copied())
     }

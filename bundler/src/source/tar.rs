@@ -35,6 +35,12 @@ pub(super) fn read(pass: &Pass, compressed: impl BufRead, visit: Visitor) -> Res
         budget.spend(size).map_err(|problem| pass.input.error(problem))?;
         allowance.set(size + MAX_METADATA);
 
+        // The crate would take such a member's map of holes for its contents.
+        let mut attributes = entry.pax_extensions().map_err(damaged)?.into_iter().flatten();
+        if attributes.any(|pair| pair.is_ok_and(|pair| pair.key_bytes().starts_with(b"GNU.sparse")))
+        {
+            return Err(pass.input.error("it has a sparse file in PAX format; unpack it first"));
+        }
         let path = entry.path_bytes().into_owned();
         let link = entry.link_name_bytes().unwrap_or_default().into_owned();
         limits::path_length(link.len()).map_err(|problem| pass.input.error(problem))?;

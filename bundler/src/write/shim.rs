@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use elfpatch_patcher::Info;
-use elfpatch_shim::{Rule, Rules, Shim};
+use elfpatch_shim::{Rule, Rules, RulesError, Shim};
 
 use super::PROGRAM;
 use crate::error::{Context, Error};
@@ -68,15 +68,28 @@ impl ShimFiles {
             needed.add_versions(&self.info);
         }
 
-        let mut rules = self.rules.clone();
-        for name in &plan.preloads {
-            let cannot = |error| Error::Unsatisfied(format!("cannot preload {name}: {error}"));
-            rules.push(Rule::Preload { name: name.as_str().into() }).map_err(cannot)?;
-        }
+        let rules = self.all_rules(plan).map_err(|error| {
+            Error::Unsatisfied(format!("cannot write {}: {error}", self.shim.rules_file_name()))
+        })?;
         let mut files = vec![(library, self.library.clone())];
         if !rules.is_empty() {
             files.push((entry(self.shim.rules_file_name()), rules.to_string().into_bytes()));
         }
         Ok(files)
+    }
+
+    fn all_rules(&self, plan: &Plan) -> Result<Rules, RulesError> {
+        let mut rules = self.rules.clone();
+        let built_in = Rules::parse(self.shim.built_in_rules().as_bytes())?;
+        for variable in plan.hidden_variables() {
+            // The first rule whose files exist decides, so the bundle's own answers go first.
+            let answers = |rule: &&Rule| matches!(rule, Rule::Env { name, .. } if name == variable);
+            built_in.iter().filter(answers).try_for_each(|rule| rules.push(rule.clone()))?;
+            rules.push(Rule::Unset { name: variable.into(), marker: self.shim.soname().into() })?;
+        }
+        for name in &plan.preloads {
+            rules.push(Rule::Preload { name: name.clone() })?;
+        }
+        Ok(rules)
     }
 }

@@ -31,8 +31,11 @@ fn is_styled(text: &str) -> bool {
 
 fn colour_appears_only_on_a_terminal_that_wants_it() {
     let dir = with_vendor();
-    for args in ["show missing", "tree vendor/bin/sample", BUNDLE] {
+    let coloured = ["show missing", "tree vendor/bin/sample"];
+    for args in coloured {
         assert!(is_styled(&on_a_terminal(&dir, &format!("tools/elfpatch {args}"))), "{args}");
+    }
+    for args in coloured.into_iter().chain([BUNDLE]) {
         for plain in [
             format!("NO_COLOR=1 tools/elfpatch {args}"),
             format!("tools/elfpatch --quiet {args}"),

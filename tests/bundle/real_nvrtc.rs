@@ -1,0 +1,44 @@
+//! The one real package that is small enough for every test run: NVIDIA's nvrtc wheel.
+
+use std::fs;
+use std::io::Read;
+use std::process::Command;
+
+use crate::support::{Dir, Run, repo, skip};
+
+tests![the_moved_bundle_compiles_a_kernel_among_decoys];
+
+const LIBRARIES: [&str; 2] = ["libnvrtc.so.12", "libnvrtc-builtins.so.12.6"];
+
+fn the_moved_bundle_compiles_a_kernel_among_decoys() {
+    let fetched = Command::new(repo("scripts/real-inputs")).arg("nvrtc").run();
+    if !fetched.status.success() {
+        let cause = fetched.stderr.lines().last().unwrap_or_default();
+        skip(format!("needs the wheel that `scripts/real-inputs nvrtc` gets: {cause}"));
+    }
+    let wheel = fs::read_dir(fetched.stdout.trim_end()).unwrap().next().unwrap().unwrap().path();
+
+    let dir = Dir::new();
+    dir.elfpatch(["bundle", "--preset", "cuda", "-o", "made", wheel.to_str().unwrap()]).ok();
+    fs::rename(dir.path("made"), dir.path("moved here")).unwrap();
+    dir.elfpatch(["check", "moved here"]).ok().says("current directory");
+
+    let lib = dir.path("moved here/lib");
+    let mut wheel = zip::ZipArchive::new(fs::File::open(wheel).unwrap()).unwrap();
+    for name in LIBRARIES {
+        let mut original = Vec::new();
+        let member = wheel.by_name(&format!("nvidia/cuda_nvrtc/lib/{name}"));
+        member.unwrap().read_to_end(&mut original).unwrap();
+        assert!(dir.read(lib.join(name)) == original, "{name} was changed");
+        dir.cc(&format!("decoys/{name}"), "-shared -fPIC @cuda/decoy.c");
+    }
+
+    dir.cc("driver", "@cuda/driver.c -ldl");
+    let compile_after = |first| {
+        let mut driver = dir.command(dir.path("driver"));
+        driver.arg(lib.join(first)).arg("nvrtc").env("LD_LIBRARY_PATH", dir.path("decoys")).run()
+    };
+    compile_after(LIBRARIES[0]).fails(3, "a decoy was loaded");
+    let builtins = format!("loaded {}\n", lib.join(LIBRARIES[1]).display());
+    compile_after("libzmlxcuda.so.0").ok().prints("compiled twice").prints(&builtins);
+}

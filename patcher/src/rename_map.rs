@@ -1,6 +1,6 @@
 //! Rename maps: text with `OLD NEW` on each line.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use crate::report::Text;
 
@@ -25,7 +25,9 @@ type Rename<'a> = (&'a [u8], &'a [u8]);
 /// ```
 pub fn parse_rename_map(text: &[u8]) -> Result<Vec<Rename<'_>>, RenameMapError> {
     let mut renames = Vec::new();
-    let mut seen = HashMap::default();
+    // Growing would hash every name again. Few lines with two names are shorter than this.
+    let mut seen =
+        HashMap::with_capacity(memchr::memchr_iter(b'\n', text).count().min(text.len() / 16));
     // A lone CR ends lines only in a file that has no other line ends.
     let line_end = if text.contains(&b'\n') { b'\n' } else { b'\r' };
     for (line, bytes) in (1..).zip(text.split(|&byte| byte == line_end)) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use crate::elf::strings::Name;
 
@@ -24,7 +24,7 @@ pub(crate) fn rebuild(
     // A new name never shares an old one's bytes: patchelf, run after us, overwrites a run path
     // without looking at what else points into it.
     let mut space = FreeSpace::of(&table, &kept);
-    let mut stored: HashMap<&[u8], u32> = HashMap::default();
+    let mut stored: HashMap<&[u8], u32> = HashMap::with_capacity(new.len());
     for Name { text, offset } in new {
         *offset = Some(*stored.entry(text).or_insert_with(|| {
             let span = space.take(text.len() + 1);
@@ -98,7 +98,7 @@ impl FreeSpace {
             return self.end - size;
         };
         self.holes.remove(&(room, start));
-        self.holes.insert((room - size, start + size));
+        self.holes.extend((room > size).then_some((room - size, start + size)));
         start
     }
 }

@@ -1,12 +1,11 @@
 //! Renaming symbols and clearing their versions.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashMap, HashMapExt, HashSet};
 
 use super::linkage::{Linkage, Original};
 use crate::edits::{Edits, RenamedVersions};
 use crate::elf::strings::Name;
-use crate::elf::symbols::Sym;
-use crate::elf::versions::{HIDDEN, UNVERSIONED, Version};
+use crate::elf::versions::{HIDDEN, UNVERSIONED};
 use crate::error::{Error, Result};
 use crate::report::{Report, Text, Warning};
 
@@ -25,133 +24,158 @@ const C_LIBRARY: [&str; 11] = [
     "ld64.so",
 ];
 
+/// What the edits ask for one name, and what the file has under it.
+#[derive(Default)]
+struct Wish<'a> {
+    rename: Option<&'a [u8]>,
+    redirect: Option<&'a [u8]>,
+    clear: bool,
+    found: bool,
+    has_default_definition: bool,
+}
+
+/// A symbol that is not local.
+struct Global<'a> {
+    index: usize,
+    defined: bool,
+    old: &'a [u8],
+    new: Option<&'a [u8]>,
+}
+
 pub(crate) fn edit<'a>(
     original: &Original<'a>,
     edits: &'a Edits,
     linkage: &mut Linkage<'a>,
     report: &mut Report,
 ) -> Result<()> {
-    if edits.renames.is_empty()
-        && edits.import_renames.is_empty()
-        && edits.clear_versions.is_empty()
-    {
+    let mut wishes = wishes(edits)?;
+    if wishes.is_empty() {
         return Ok(());
     }
-    let names = original.symbols.names(&original.dynamic)?;
-    let symbols: Vec<(usize, &Sym, &[u8])> = (original.symbols.list.iter().zip(names).enumerate())
+    let symbols = original.symbols.list.iter().zip(original.symbols.names(&original.dynamic)?);
+    let mut globals: Vec<Global> = (symbols.enumerate())
         .filter(|(_, (symbol, _))| !symbol.is_local())
-        .map(|(index, (symbol, name))| (index, symbol, name))
+        .map(|(index, (symbol, old))| Global {
+            index,
+            defined: symbol.is_defined(),
+            old,
+            new: None,
+        })
         .collect();
-    let (renames, redirects) = (by_old_name(&edits.renames)?, by_old_name(&edits.import_renames)?);
-    let to_clear: HashSet<&[u8]> = edits.clear_versions.iter().map(Vec::as_slice).collect();
-    let is_hidden =
-        |index: usize| original.symbols.versions.get(index).is_some_and(|v| v & HIDDEN != 0);
 
-    let mut found = HashSet::default();
     let mut clearing = Vec::new();
-    for &(index, symbol, old) in &symbols {
-        let redirect = redirects.get(old).filter(|_| !symbol.is_defined());
-        let rename = renames.get(old);
-        let new = rename.or(redirect).copied().filter(|&new| new != old);
-        let version = original.symbols.versions.get(index).and_then(|&v| original.versions.get(v));
-        let listed = to_clear.contains(old);
-        let is_first = (listed || rename.or(redirect).is_some()) && found.insert(old);
-        if let Some(new) = new {
-            linkage.renamed.push((index, Name::new(new)));
-            if is_first {
+    for Global { index, defined, old, new } in &mut globals {
+        let Some(wish) = wishes.get_mut(old) else { continue };
+        let version_index = original.symbols.versions.get(*index).copied().unwrap_or(UNVERSIONED);
+        let hidden = version_index & HIDDEN != 0;
+        *new = wish.rename.or(wish.redirect.filter(|_| !*defined)).filter(|new| new != old);
+        if let Some(new) = *new {
+            linkage.renamed.push((*index, Name::new(new)));
+            if !wish.found {
                 report.change(format!("{} renamed to {}", Text(old), Text(new)));
             }
         }
-        let Some(version) = version else { continue };
-        let policy = if rename.is_some() { edits.renamed_versions } else { RenamedVersions::Clear };
-        match (new, policy, version.library) {
-            _ if listed => clearing.push((index, old, version)),
-            (None, ..) | (_, RenamedVersions::Keep, _) | (_, RenamedVersions::Auto, None) => {}
+        wish.found |= new.is_some() || wish.redirect.is_none();
+        wish.has_default_definition |= *defined && !hidden;
+
+        let Some(version) = original.versions.get(version_index) else { continue };
+        let policy = wish.rename.map_or(RenamedVersions::Clear, |_| edits.renamed_versions);
+        let clear = match (*new, policy, version.library) {
+            _ if wish.clear => true,
+            (None, ..) | (_, RenamedVersions::Keep, _) | (_, RenamedVersions::Auto, None) => false,
             (Some(new), RenamedVersions::Auto, Some(library)) if !is_c_library(library) => {
-                let (symbol, version, library) =
-                    (new.to_vec(), version.name.to_vec(), library.to_vec());
-                report.warnings.push(Warning::VersionKept { symbol, version, library });
+                let (symbol, version) = (new.to_vec(), version.name.to_vec());
+                report.warnings.push(Warning::VersionKept {
+                    symbol,
+                    version,
+                    library: library.to_vec(),
+                });
+                false
             }
-            _ => clearing.push((index, old, version)),
-        }
+            _ => true,
+        };
+        clearing.extend(clear.then_some((*index, *old, version.name, hidden)));
     }
 
-    // Were `foo@V1` cleared beside `foo@@V2`, the older of two plain `foo`s could win.
-    let cleared_names: HashSet<&[u8]> = clearing.iter().map(|&(_, name, _)| name).collect();
-    let defaults = symbols.iter().filter(|&&(index, symbol, name)| {
-        !cleared_names.is_empty()
-            && symbol.is_defined()
-            && !is_hidden(index)
-            && cleared_names.contains(name)
-    });
-    let has_default: HashSet<&[u8]> = defaults.map(|&(.., name)| name).collect();
-    for (index, old, Version { name, .. }) in clearing {
-        if !(is_hidden(index) && has_default.contains(old)) {
+    for (index, old, version, hidden) in clearing {
+        // Were `foo@V1` cleared beside `foo@@V2`, the older of two plain `foo`s could win.
+        if !(hidden && wishes[old].has_default_definition) {
             linkage.symbol_versions[index] = UNVERSIONED;
-            report.change(format!("version {} cleared from {}", Text(name), Text(old)));
+            report.change(format!("version {} cleared from {}", Text(version), Text(old)));
         }
     }
-
-    warn_of_absent(edits, &symbols, &found, report);
-    check_for_clashes(&symbols, &linkage.renamed)
+    warn_of_absent(edits, &globals, wishes, report);
+    check_for_clashes(&globals, linkage.renamed.len())
 }
 
 fn is_c_library(name: &[u8]) -> bool {
     C_LIBRARY.iter().any(|start| name.starts_with(start.as_bytes()))
 }
 
-fn by_old_name(renames: &[(Vec<u8>, Vec<u8>)]) -> Result<HashMap<&[u8], &[u8]>> {
-    let mut map = HashMap::default();
-    for (old, new) in renames {
-        if let Some(other) = map.insert(&old[..], &new[..]).filter(|other| other != new) {
+fn wishes(edits: &Edits) -> Result<HashMap<&[u8], Wish<'_>>> {
+    let mut wishes: HashMap<&[u8], Wish> = HashMap::with_capacity(edits.renames.len());
+    for (old, new) in &edits.renames {
+        let earlier = wishes.entry(old).or_default().rename.replace(new);
+        if let Some(other) = earlier.filter(|other| other != new) {
             let (old, other, new) = (Text(old), Text(other), Text(new));
             return Err(Error::InvalidEdit(format!(
                 "{old} is renamed to both {other} and {new}; choose one"
             )));
         }
     }
-    Ok(map)
+    for (old, new) in &edits.import_renames {
+        wishes.entry(old).or_default().redirect = Some(new);
+    }
+    for name in &edits.clear_versions {
+        wishes.entry(name).or_default().clear = true;
+    }
+    Ok(wishes)
 }
 
-/// A file that has the new name and not the old one has had the rename already.
 fn warn_of_absent(
     edits: &Edits,
-    symbols: &[(usize, &Sym, &[u8])],
-    found: &HashSet<&[u8]>,
+    globals: &[Global],
+    mut wishes: HashMap<&[u8], Wish>,
     report: &mut Report,
 ) {
-    let renames = edits.renames.iter().map(|(old, new)| (old, Some(new)));
-    let clears = edits.clear_versions.iter().map(|name| (name, None));
-    let absent: Vec<_> =
-        renames.chain(clears).filter(|(old, _)| !found.contains(&old[..])).collect();
-    if absent.is_empty() {
+    wishes.retain(|_, wish| !wish.found && (wish.rename.is_some() || wish.clear));
+    if wishes.is_empty() {
         return;
     }
-    let present: HashSet<&[u8]> = symbols.iter().map(|&(.., name)| name).collect();
-    let done = absent.iter().filter(|(_, new)| new.is_some_and(|new| present.contains(&new[..])));
-    let mut mentioned: HashSet<_> = done.map(|(old, _)| *old).collect();
-    let unknown = absent.iter().filter(|(old, _)| mentioned.insert(old));
-    report.warnings.extend(unknown.map(|(old, _)| Warning::NoSuchSymbol(old.to_vec())));
+    let present: HashSet<&[u8]> = globals.iter().map(|global| global.old).collect();
+    for name in edits.renames.iter().map(|(old, _)| old).chain(&edits.clear_versions) {
+        let Some(wish) = wishes.remove(&name[..]) else { continue };
+        // A file that has the new name and not the old one has had the rename already.
+        if !present.contains(&name[..]) && !wish.rename.is_some_and(|new| present.contains(new)) {
+            report.warnings.push(Warning::NoSuchSymbol(name.clone()));
+        }
+    }
 }
 
 /// A renamed symbol must not end up with the name of a different definition.
-fn check_for_clashes(symbols: &[(usize, &Sym, &[u8])], renamed: &[(usize, Name)]) -> Result<()> {
-    let new_names: HashMap<usize, &[u8]> =
-        renamed.iter().map(|(index, name)| (*index, &*name.text)).collect();
-    // For each new name, the old names of the symbols that take it.
-    let mut takers: HashMap<&[u8], Vec<&[u8]>> = HashMap::default();
-    for (index, _, old) in symbols {
-        if let Some(new) = new_names.get(index) {
-            takers.entry(new).or_default().push(old);
+fn check_for_clashes(globals: &[Global], renamed: usize) -> Result<()> {
+    /// The symbols that take one new name.
+    struct Takers<'a> {
+        first: &'a [u8],
+        several: bool,
+        defined: bool,
+    }
+
+    let taken =
+        |old: &[u8], new: &[u8]| Err(Error::NameTaken { old: old.to_vec(), new: new.to_vec() });
+    let mut by_new_name = HashMap::with_capacity(renamed);
+    for &Global { old, new, defined, .. } in globals {
+        let Some(new) = new else { continue };
+        let takers =
+            by_new_name.entry(new).or_insert(Takers { first: old, several: false, defined });
+        takers.several |= takers.first != old;
+        takers.defined |= defined;
+        if takers.several && takers.defined {
+            return taken(old, new);
         }
     }
-    takers.values_mut().for_each(Vec::dedup);
-    for &(index, _, owner) in symbols.iter().filter(|(_, symbol, _)| symbol.is_defined()) {
-        let name = new_names.get(&index).copied().unwrap_or(owner);
-        if let Some(old) = takers.get(name).and_then(|olds| olds.iter().find(|&&old| old != owner))
-        {
-            return Err(Error::NameTaken { old: old.to_vec(), new: name.to_vec() });
-        }
-    }
-    Ok(())
+    let mut staying = globals.iter().filter(|global| global.defined && global.new.is_none());
+    staying.try_for_each(|owner| {
+        by_new_name.get(owner.old).map_or(Ok(()), |takers| taken(takers.first, owner.old))
+    })
 }

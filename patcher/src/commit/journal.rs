@@ -135,9 +135,7 @@ pub(crate) fn commit(out: &File, file: &Elf, plan: &Plan, sync: bool) -> Result<
         } else if !over.is_empty() {
             record(write.offset, over);
         }
-        fresh.extend(
-            (!behind.is_empty()).then(|| Step::Write(write.offset + within, behind.into())),
-        );
+        fresh.extend((!behind.is_empty()).then(|| (write.offset + within, behind.into())));
     }
     record(Offset(0), &header);
 
@@ -149,14 +147,11 @@ pub(crate) fn commit(out: &File, file: &Elf, plan: &Plan, sync: bool) -> Result<
         log: staged.end,
         log_size: log.len() as u64,
     };
+    fresh.extend(staged.writes.into_iter().map(|write| (write.offset, write.bytes)));
+    fresh.push((footer.log, (&log).into()));
     let mut stage = vec![footer.write()];
-    stage.extend(fresh);
-    stage.extend(staged.writes.into_iter().map(|write| Step::Write(write.offset, write.bytes)));
-    stage.extend([
-        Step::Write(footer.log, (&log).into()),
-        Step::Barrier,
-        Step::Write(Offset(0), staged.header.bytes),
-    ]);
+    stage.extend(joined(fresh));
+    stage.extend([Step::Barrier, Step::Write(Offset(0), staged.header.bytes)]);
     if let Err(error) = run(out, &stage, sync) {
         // If even this fails, the footer has the next run do it.
         let _ = out.set_len(file.end().0);
@@ -165,6 +160,21 @@ pub(crate) fn commit(out: &File, file: &Elf, plan: &Plan, sync: bool) -> Result<
     let mut finish = vec![Step::Barrier];
     finish.extend(footer.replay(&log).expect("the log was written above"));
     run(out, &finish, sync).map_err(Error::Unfinished)
+}
+
+/// Writes to unused space, with small neighbours as one. On a small file the calls are the cost.
+fn joined(mut writes: Vec<(Offset, Cow<[u8]>)>) -> impl Iterator<Item = Step> {
+    writes.sort_by_key(|&(offset, _)| offset);
+    writes.dedup_by(|(offset, bytes), (start, earlier)| {
+        let skip = *offset - *start;
+        let is_near = skip < earlier.len() as u64 + PAGE && skip + (bytes.len() as u64) < 16 * PAGE;
+        if is_near {
+            earlier.to_mut().resize(skip as usize, 0);
+            earlier.to_mut().extend_from_slice(bytes);
+        }
+        is_near
+    });
+    writes.into_iter().map(|(offset, bytes)| Step::Write(offset, bytes))
 }
 
 fn single_write(file: &Elf, plan: &Plan) -> Option<Step<'static>> {

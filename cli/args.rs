@@ -1,9 +1,12 @@
 //! The top of the command line. Each command's own arguments live with the command.
 
+use clap::Parser;
+
 use crate::commands::Command;
+use crate::patchelf;
 
 /// Make vendor binaries run from a directory you choose
-#[derive(clap::Parser)]
+#[derive(Parser)]
 #[command(
     name = "elfpatch",
     version,
@@ -17,4 +20,18 @@ pub struct Cli {
     /// Print only results, warnings and errors: no progress, colour or summaries
     #[arg(short, long, global = true, display_order = 900)]
     pub quiet: bool,
+}
+
+impl Cli {
+    /// Parses the process's arguments. On wrong usage, or for `--help`, this prints and exits.
+    pub fn from_env() -> Self {
+        if let Some(command) = patchelf::Command::from_env() {
+            return Self { command: Command::Patchelf(command), quiet: false };
+        }
+        // clap prints its own messages before `quiet` has been parsed.
+        if std::env::args_os().any(|arg| arg == "-q" || arg == "--quiet") {
+            anstream::ColorChoice::Never.write_global();
+        }
+        Self::parse()
+    }
 }

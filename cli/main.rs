@@ -8,13 +8,8 @@ mod ui;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
-    let cli = match patchelf::Command::from_env() {
-        Some(command) => args::Cli { command: command.into(), quiet: false },
-        None => args::Cli::parse(),
-    };
+    let cli = args::Cli::from_env();
     let ui = ui::Ui::new(cli.quiet);
     match cli.command.run(&ui) {
         Ok(()) => ExitCode::SUCCESS,

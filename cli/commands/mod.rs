@@ -8,6 +8,7 @@ mod manual;
 mod shim;
 
 use crate::failure::Outcome;
+use crate::patchelf;
 use crate::ui::Ui;
 
 #[derive(clap::Subcommand)]
@@ -18,6 +19,7 @@ pub enum Command {
     Shim(shim::Command),
     #[command(flatten)]
     Edit(edit::Command),
+    Patchelf(patchelf::Command),
     #[command(flatten)]
     Inspect(inspect::Command),
     #[command(flatten)]
@@ -32,6 +34,7 @@ impl Command {
             Self::Bundle(command) => command.run(ui),
             Self::Shim(command) => command.run(ui),
             Self::Edit(command) => command.run(ui),
+            Self::Patchelf(command) => command.run(ui),
             Self::Inspect(command) => command.run(ui),
             Self::Gpu(command) => command.run(ui),
             Self::Manual(command) => command.run(ui),

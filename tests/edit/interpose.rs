@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use super::sample::{sample_linked_with, symbols, tagged};
-use crate::support::{Dir, Run, repo};
+use crate::support::Dir;
 
 tests![
     the_runtime_works_once_interposed_and_moved,
@@ -25,7 +25,7 @@ const SHIM: &str = "libzmlxrocm.so.0";
 
 fn runtime() -> Dir {
     let dir = Dir::new();
-    dir.command(repo("examples/sample-runtime/build")).arg("runtime").run().ok();
+    dir.sample_runtime("runtime");
     dir
 }
 

@@ -31,7 +31,7 @@ fn is_styled(text: &str) -> bool {
 
 fn colour_appears_only_on_a_terminal_that_wants_it() {
     let dir = with_vendor();
-    let coloured = ["show missing", "tree vendor/bin/sample"];
+    let coloured = ["no-such-command", "show missing", "tree vendor/bin/sample"];
     for args in coloured {
         assert!(is_styled(&on_a_terminal(&dir, &format!("tools/elfpatch {args}"))), "{args}");
     }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Dir, Ran, Run, repo};
+use crate::support::{Dir, Ran, Run};
 
 tests![
     the_sample_runs_from_a_moved_tree_after_interpose,
@@ -15,7 +15,7 @@ const LIBRARY: &str = "tree/lib/librocblas.so.0";
 /// The sample, with its helper and kernels in a directory of their own. It does not run yet.
 fn split_sample() -> Dir {
     let dir = Dir::new();
-    dir.command(repo("examples/sample-runtime/build")).arg("tree").run().ok();
+    dir.sample_runtime("tree");
     fs::create_dir(dir.path("tree/data")).unwrap();
     dir.tool("mv", ["tree/lib/rocblas", "tree/lib/libamd_comgr.so.0", "tree/data"]).ok();
     dir.exec("tree/bin/sample").fails(1, "/opt/rocm/lib/libamd_comgr.so.0: cannot open");

@@ -59,6 +59,12 @@ impl Dir {
         self.command(self.path(name)).run()
     }
 
+    /// Builds the README's made-up vendor runtime in the directory `name`.
+    #[track_caller]
+    pub fn sample_runtime(&self, name: &str) {
+        self.command(repo("examples/sample-runtime/build")).arg(name).run().ok();
+    }
+
     /// Builds `output` with `cc`. `args` is split at spaces; `@x.c` means `fixtures/x.c`.
     #[track_caller]
     pub fn cc(&self, output: &str, args: &str) {

@@ -1,11 +1,10 @@
-//! The commands that only read, and the way into patchelf's command line.
+//! The commands that only read.
 
 mod check;
 mod show;
 mod tree;
 
 use crate::failure::Outcome;
-use crate::patchelf;
 use crate::ui::Ui;
 
 /// The version of the `--json` output. Fields may be added without changing it.
@@ -16,7 +15,6 @@ pub enum Command {
     Show(show::Args),
     Tree(tree::Args),
     Check(check::Args),
-    Patchelf(patchelf::Command),
 }
 
 impl Command {
@@ -25,14 +23,7 @@ impl Command {
             Self::Show(args) => show::run(args, ui),
             Self::Tree(args) => tree::run(args, ui),
             Self::Check(args) => check::run(args, ui),
-            Self::Patchelf(command) => command.run(ui),
         }
-    }
-}
-
-impl From<patchelf::Command> for super::Command {
-    fn from(command: patchelf::Command) -> Self {
-        Self::Inspect(Command::Patchelf(command))
     }
 }
 

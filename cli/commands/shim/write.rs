@@ -39,10 +39,8 @@ pub struct Args {
 pub fn run(args: Args, ui: &Ui) -> Outcome {
     match args.dir {
         Some(dir) => args.origin.load(args.vendor)?.install(&dir, args.dry_run, args.sync, ui),
-        None => args
-            .vendor
-            .renames()
-            .into_iter()
-            .try_for_each(|(old, new)| ui.line(format!("{old} {new}"))),
+        None => {
+            args.vendor.renames().iter().try_for_each(|(old, new)| ui.line(format!("{old} {new}")))
+        }
     }
 }

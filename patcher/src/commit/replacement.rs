@@ -21,6 +21,8 @@ impl Replacement {
     pub fn create(destination: &Path, mode: u32) -> io::Result<Self> {
         let destination = follow_symlinks(destination)?;
         let dir = directory_of(&destination);
+        // Said of the directory, an error does not name a temporary file that nobody asked for.
+        fs::metadata(dir)?;
         let (file, temporary) = match sys::create_unnamed(dir, mode) {
             Some(file) => (file, None),
             None => {

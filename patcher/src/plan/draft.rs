@@ -99,15 +99,18 @@ impl<'a> Draft<'a> {
 
     /// The offset of a name among the sections' names.
     pub fn section_name(&mut self, file: &Elf, name: &str) -> u32 {
-        let Some(index) = file.section_names() else { return 0 };
-        let stored = file.bytes(file.sections[index].place().offsets());
-        let name = [name.as_bytes(), b"\0"].concat();
-        let found = memchr::memmem::find(self.section_names.as_deref().unwrap_or(stored), &name);
-        found.unwrap_or_else(|| {
-            let names = self.section_names.get_or_insert_with(|| stored.to_vec());
-            names.extend(&name);
-            names.len() - name.len()
-        }) as u32
+        let Some(names) = self.section_names(file) else { return 0 };
+        let (name, end) = ([name.as_bytes(), b"\0"].concat(), names.len());
+        let found = memchr::memmem::find(names, &name);
+        if found.is_none() {
+            self.section_names = Some([names, &name].concat());
+        }
+        found.unwrap_or(end) as u32
+    }
+
+    pub fn section_names<'s>(&'s self, file: &Elf<'s>) -> Option<&'s [u8]> {
+        let stored = file.bytes(file.sections[file.section_names()?].place().offsets());
+        Some(self.section_names.as_deref().unwrap_or(stored))
     }
 
     pub fn in_annex(&self, table: &Table) -> bool {
@@ -155,7 +158,7 @@ impl<'a> Draft<'a> {
         let is_padding = |gap: Range<Offset>| match file.bytes(gap) {
             // Without sections, zeros may be data.
             bytes if file.sections.is_empty() => {
-                bytes.len() < 8 && bytes.iter().all(|&byte| byte == 0)
+                bytes.len() as u64 <= super::layout::ALIGN && bytes.iter().all(|&byte| byte == 0)
             }
             // patchelf overwrites what it vacates with letters.
             bytes => bytes.iter().all(|byte| matches!(byte, 0 | b'X' | b'Z')),

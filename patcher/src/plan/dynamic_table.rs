@@ -5,6 +5,7 @@
 //! there. The moved table ends with two more DT_NULL entries, whose values nobody else reads: the
 //! address and the size of that copy.
 
+use foldhash::HashSet;
 use object::elf;
 
 use super::draft::Draft;
@@ -78,13 +79,9 @@ pub(crate) fn encode(
 ) -> Vec<u8> {
     let slot_size = file.size_of::<Dyn>();
     let room = (place.size / slot_size) as usize;
-    // The copy has less room. It does without some names rather than without a table's address.
-    let mut excess = (draft.dynamic.len() + 1).saturating_sub(room);
-    let fitting = draft.dynamic.iter().filter(|entry| {
-        let left_out = excess > 0 && entry.name().is_some();
-        excess -= usize::from(left_out);
-        !left_out
-    });
+    let left_out = left_out(file, &draft.dynamic, place, room);
+    let fitting = draft.dynamic.iter().enumerate().filter(|(i, _)| !left_out.contains(i));
+    let fitting = fitting.map(|(_, entry)| entry);
     let slots = (0..).zip(fitting.take(room - 1)).map(|(slot, Entry { tag, value })| Dyn {
         tag: *tag,
         value: match value {
@@ -103,4 +100,22 @@ pub(crate) fn encode(
         (address.value, size.value) = (home.address.0, home.size);
     }
     file.format.encode_all(slots)
+}
+
+/// The entries that the copy at `_DYNAMIC`, with its `room` slots, does without: names rather than
+/// tables' addresses, added names rather than those it has, and needed libraries last.
+fn left_out(file: &Elf, entries: &[Entry], home: Place, room: usize) -> HashSet<usize> {
+    let excess = (entries.len() + 1).saturating_sub(room);
+    if excess == 0 {
+        return HashSet::default();
+    }
+    let present = file.format.decode_all::<Dyn>(file.bytes(home.offsets()));
+    let present: HashSet<_> = present.map(|entry| (entry.tag, entry.value)).collect();
+    let names = entries.iter().enumerate().filter_map(|(i, entry)| {
+        let is_present = present.contains(&(entry.tag, entry.name()?.offset?.into()));
+        Some((is_present, entry.tag == elf::DT_NEEDED, i))
+    });
+    let mut names: Vec<_> = names.collect();
+    names.sort_unstable();
+    names.into_iter().take(excess).map(|(.., i)| i).collect()
 }

@@ -23,7 +23,7 @@ pub(crate) struct Layout {
     /// The segments that hold the tables that are away from home.
     pub loads: Vec<Segment>,
     pub sections_offset: Offset,
-    /// Where the sections' names go, if they grew.
+    /// Where the sections' names go, if they move.
     pub section_names: Option<Offset>,
     /// Appended data that is to be copied, and where to.
     pub payload: Option<(Range<Offset>, Offset)>,
@@ -52,18 +52,21 @@ impl Layout {
             payload: None,
             end: file.end(),
         };
-        if let Some(names) = &draft.section_names {
-            layout.section_names = Some(layout.append(names.len() as u64));
-        }
         if moves.sections {
             layout.sections_offset =
                 layout.append(draft.sections.len() as u64 * file.size_of::<Section>());
         }
 
         let mut payload = file.described_end()..file.end();
-        // Only an annex at the very end can change size. The copy of a payload does not count.
+        // Only an annex at the very end can change size. The sections' names and the copy of a
+        // payload do not count, since they can follow it.
+        let names = file.section_names().map(|index| file.sections[index].place().offsets());
+        let trailer = draft
+            .annex
+            .and_then(|annex| names.filter(|names| names.start == annex.place().offsets().end));
         let last = draft.annex.filter(|annex| {
-            layout.end == file.end() && annex.place().offsets().end == payload.start
+            let end = trailer.as_ref().unwrap_or(&annex.place().offsets()).end;
+            layout.end == file.end() && end == payload.start
         });
         let twin = last.and_then(|annex| payload_before(file, annex.offset, &payload));
         let elastic = twin.is_some();
@@ -93,6 +96,13 @@ impl Layout {
             layout.load(file, draft, &packed, place, site.page_size);
         } else if let Some(annex) = last.filter(|_| elastic) {
             layout.end = annex.offset;
+        }
+
+        // patchelf fails on a program at a fixed address unless some section follows the tables.
+        let ends_the_file = elastic || layout.end != file.end();
+        let names_follow = trailer.is_some() || file.header.kind == elf::ET_EXEC;
+        if draft.section_names.is_some() || ends_the_file && names_follow {
+            layout.append_section_names(file, draft);
         }
 
         // The payload stays at its offset, and a copy of it ends the file.
@@ -126,6 +136,9 @@ impl Layout {
 
         let mut staged = Self { end: place.offsets().end, ..self.clone() };
         staged.load(file, draft, &packed, place, site.page_size);
+        if self.section_names.is_some() {
+            staged.append_section_names(file, draft);
+        }
         if !draft.sections.is_empty() {
             staged.sections_offset =
                 staged.append(draft.sections.len() as u64 * file.size_of::<Section>());
@@ -142,6 +155,13 @@ impl Layout {
         let offset = self.end.align_up(ALIGN);
         self.end = offset + size;
         offset
+    }
+
+    fn append_section_names(&mut self, file: &Elf, draft: &Draft) {
+        if let Some(names) = draft.section_names(file) {
+            self.section_names = Some(self.end);
+            self.end = self.end + names.len() as u64;
+        }
     }
 
     /// Adds the segment that holds `packed`, at `place`.
@@ -252,7 +272,9 @@ impl Packed {
             (0..away.len()).filter(|&table| away[table] && sizes[table] > 0).collect();
         // The strings come last, where they grow without moving anything.
         order.sort_by_key(|&table| std::cmp::Reverse(draft.tables[table].align));
-        let mut packed = Self { tables: Vec::new(), size: 0 };
+        // Where a PT_NOTE or the like starts with the PT_LOAD, llvm-strip gives both its alignment.
+        let leads = order.first().is_some_and(|&table| draft.tables[table].role.has_a_segment());
+        let mut packed = Self { tables: Vec::new(), size: if leads { ALIGN } else { 0 } };
         for table in order {
             let skip = packed.size.next_multiple_of(draft.tables[table].align);
             packed.tables.push((table, skip, sizes[table]));

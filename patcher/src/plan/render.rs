@@ -45,7 +45,7 @@ pub(crate) fn render<'a>(file: &Elf<'a>, draft: &'a Draft, layout: &Layout) -> V
         };
         writes.push(Write::new(place.offset, bytes, table.role.label()));
     }
-    if let (Some(offset), Some(names)) = (layout.section_names, &draft.section_names) {
+    if let (Some(offset), Some(names)) = (layout.section_names, draft.section_names(file)) {
         writes.push(Write::new(offset, names, "section names"));
     }
     if !draft.sections.is_empty() {
@@ -107,7 +107,7 @@ fn section_headers(file: &Elf, draft: &Draft, layout: &Layout) -> Vec<u8> {
     });
     let mut headers: Vec<Section> = headers.collect();
     if let (Some(offset), Some(names), Some(index)) =
-        (layout.section_names, &draft.section_names, file.section_names())
+        (layout.section_names, draft.section_names(file), file.section_names())
     {
         (headers[index].offset, headers[index].size) = (offset, names.len() as u64);
     }

@@ -48,6 +48,11 @@ impl Role {
         }
     }
 
+    pub fn has_a_segment(self) -> bool {
+        use Role::*;
+        matches!(self, ProgramHeaders | Interpreter | Dynamic | Notes | MipsInfo)
+    }
+
     /// The table that a program header of this type describes.
     pub fn of_segment(file: &Elf, kind: elf::ProgramType) -> Option<Self> {
         match kind {

@@ -28,7 +28,12 @@ pub(crate) fn differences<'a>(
         !keep_old_tables && table.home != **place && !draft.in_annex(table)
     });
     let mut vacated: Vec<_> = left.map(|(table, _)| table.offsets()).collect();
-    vacated.extend(draft.annex.map(|annex| annex.place().offsets()));
+    let old_annex = draft.annex.map(|annex| annex.place().offsets());
+    // The padding in an annex that has grown over something else must be zero too.
+    for annex in layout.loads.iter().map(|load| load.place().offsets()) {
+        vacated.extend(uncovered(annex.start..annex.end.min(file.end()), old_annex.as_slice()));
+    }
+    vacated.extend(old_annex);
     for gap in vacated.into_iter().flat_map(|range| uncovered(range, &taken)) {
         pieces.push(Write::new(
             gap.start,

@@ -10,6 +10,7 @@ tests![
     when_that_segment_is_laid_out_again,
     when_symbols_are_reordered_in_place,
     when_a_program_is_edited_with_sync,
+    when_the_section_names_behind_the_segment_move_too,
     when_the_file_is_replaced_by_rename,
     another_edit_or_a_copy_also_finishes_an_interrupted_one,
     a_file_size_limit_leaves_the_file_as_it_was,
@@ -107,6 +108,13 @@ fn when_a_program_is_edited_with_sync() {
     let calls = survives(&sample(), "add-needed --sync libhook.so", "program", UNEDITED, || ());
     // Each of the two switches is alone between two flushes.
     assert_eq!(calls.windows(3).filter(|calls| *calls == ["sync", "write", "sync"]).count(), 2);
+}
+
+fn when_the_section_names_behind_the_segment_move_too() {
+    let dir = sample();
+    dir.cc("program", "-no-pie @edit/program.c libsample.so -Wl,-rpath,$ORIGIN");
+    dir.patch("add-needed libm.so.6 program").ok();
+    survives(&dir, "add-needed libhook.so", "program", UNEDITED, || ());
 }
 
 fn when_the_file_is_replaced_by_rename() {

@@ -6,6 +6,7 @@ tests![
     each_unusable_file_gets_its_own_error,
     a_file_cut_short_anywhere_is_refused,
     every_failure_is_reported_and_the_other_files_are_edited,
+    a_symbol_section_that_hides_symbols_is_refused,
     the_dynamic_loader_is_refused,
     wrong_usage_exits_2,
 ];
@@ -51,6 +52,26 @@ fn every_failure_is_reported_and_the_other_files_are_edited() {
     for file in ["program", "libsample.so"] {
         assert_eq!(tagged(&dir, "NEEDED", file)[0], "libm.so.6");
     }
+}
+
+fn a_symbol_section_that_hides_symbols_is_refused() {
+    use goblin::elf64::section_header::{SHT_DYNSYM, SIZEOF_SHDR, SectionHeader};
+
+    let dir = sample();
+    let mut bytes = dir.read("libsample.so");
+    let elf = goblin::elf::Elf::parse(&bytes).unwrap();
+    let index =
+        elf.section_headers.iter().position(|section| section.sh_type == SHT_DYNSYM).unwrap();
+    let size = elf.header.e_shoff as usize
+        + index * SIZEOF_SHDR
+        + std::mem::offset_of!(SectionHeader, sh_size);
+    bytes[size..][..8].fill(0);
+    dir.write("libsample.so", bytes);
+    dir.refuses(
+        "remove-needed libc.so.6",
+        "libsample.so",
+        "malformed ELF file: its symbol section",
+    );
 }
 
 fn the_dynamic_loader_is_refused() {

@@ -6,7 +6,7 @@ use super::dynamic::Dynamic;
 use super::hash::{GnuHash, SysvHash};
 use super::relocations::Relocations;
 use super::{Elf, Place, limits};
-use crate::error::Result;
+use crate::error::{Result, malformed};
 
 record! {
     /// A symbol.
@@ -57,8 +57,13 @@ impl Symbols {
         let Some(address) = dynamic.address(elf::DT_SYMTAB) else { return Ok(symbols) };
         let section =
             file.sections.iter().find(|s| s.kind == elf::SHT_DYNSYM && s.address == address);
-        let count = section
-            .map_or_else(|| symbols.count(file, dynamic), |s| s.size / file.size_of::<Sym>());
+        let indexed = symbols.count(file, dynamic);
+        let count = section.map_or(indexed, |section| section.size / file.size_of::<Sym>());
+        if count < indexed {
+            return Err(malformed(
+                "its symbol section is shorter than the table that the loader uses",
+            ));
+        }
         let place = file.locate(
             address,
             limits::SYMBOLS.check(count)? * file.size_of::<Sym>(),

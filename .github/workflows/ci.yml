@@ -20,6 +20,10 @@ jobs:
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/elfpatch-real-inputs
+          key: real-inputs-${{ hashFiles('scripts/real-inputs') }}
       - name: Install what the image lacks
         run: |
           apt-get update

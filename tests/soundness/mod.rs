@@ -1,3 +1,18 @@
 //! Edited files still load: awkward inputs, other toolchains and machines, random edits.
 
-modules![];
+mod chain;
+mod greeter;
+mod judge;
+mod readelf;
+
+mod growth;
+mod languages;
+mod layouts;
+mod linkers;
+mod machines;
+mod other_tools;
+mod random;
+mod run_paths;
+mod symbols;
+
+modules![growth, languages, layouts, linkers, machines, other_tools, random, run_paths, symbols];

@@ -39,6 +39,7 @@ fn the_roots_bring_what_they_need_and_no_more() {
     bundle(&dir, "a.tar").ok();
     assert_eq!(listing(&dir), "lib/liba.so.1 lib/libb.so.1 lib/libother.so.1");
     bundle(&dir, "--lib libohter.so.1 a.tar").fails(1, "(the sources have libother.so.1)");
+    bundle(&dir, "--lib libz.so.1 a.tar").fails(1, "libz.so.1, asked for by --lib");
 }
 
 fn all_missing_libraries_are_listed_with_who_needs_them() {

@@ -132,4 +132,10 @@ fn patching_must_be_asked_for() {
     bundle(&dir, "m.toml --patch").ok();
     assert!(readelf(&dir, "lib/libx.so").contains("[libzmlxcuda.so.0]"));
     assert_eq!(record(&dir)["unmodified"], false);
+    dir.elfpatch(["bundle", "out", "-o", "again"]).fails(1, "need --preset cuda");
+    dir.elfpatch(["bundle", "out", "-o", "again", "--preset", "CUDA"]).ok();
+    bundle(&dir, "libcudart.so.12")
+        .ok()
+        .says("libcudart.so.12 is bundled without")
+        .says("--preset cuda");
 }

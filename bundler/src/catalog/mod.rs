@@ -129,8 +129,8 @@ impl<'a> Catalog<'a> {
                 Ok(())
             };
             let share = input.size as f64 / total.max(1) as f64;
-            let (site_packages, skip) = (&self.manifest.site_packages, self.skip);
-            let pass = Pass { input, visit, share, site_packages, skip, observer: self.observer };
+            let Self { manifest, skip, observer, .. } = *self;
+            let pass = Pass { input, visit, share, manifest, skip, observer };
             let identity = pass.run().inspect_err(|_| failed.store(true, Ordering::Relaxed))?;
             let members = members.into_inner().expect("no holder panics");
             Ok(Found { input: index, identity, members })

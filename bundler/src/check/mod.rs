@@ -25,7 +25,7 @@ pub struct Verdict {
     pub warnings: Vec<Finding>,
     /// What the host must supply.
     pub host: Vec<HostLibrary>,
-    /// How many files and links its record lists.
+    /// How many files its record lists, links aside.
     pub files: usize,
 }
 
@@ -55,8 +55,8 @@ pub fn check(dir: &Path, host_root: Option<&Path>) -> Result<Verdict, Error> {
     if let Some(root) = host_root {
         std::fs::read_dir(root).context("read", root)?;
     }
-    let verdict =
-        Verdict { host: record.host.clone(), files: record.files.len(), ..Verdict::default() };
+    let files = record.files.iter().filter(|entry| entry.link.is_none()).count();
+    let verdict = Verdict { host: record.host.clone(), files, ..Verdict::default() };
     let root = dir.canonicalize().context("resolve", dir)?;
     let mut checker = Checker { root, record: &record, verdict };
     let loadable = checker.check_files()?;

@@ -48,7 +48,11 @@ fn parse(text: &str) -> Result<Manifest, String> {
                 "it has version {version}, and this elfpatch reads version {VERSION}; upgrade elfpatch"
             ));
         }
-        _ => return Err(format!("it must start with `version = {VERSION}`")),
+        _ => {
+            return Err(format!(
+                "it must start with `version = {VERSION}`, a number without quotes"
+            ));
+        }
     }
     let manifest: Manifest = toml::from_str(text).map_err(explain)?;
     for (number, source) in (1..).zip(&manifest.sources) {

@@ -1,9 +1,10 @@
 //! The presets, which are manifests too, and how a manifest builds on one.
 
+use std::fmt;
 use std::str::FromStr;
 
 use elfpatch_shim::Shim;
-use serde::de::IntoDeserializer;
+
 use serde::{Deserialize, Serialize};
 
 use super::Manifest;
@@ -13,7 +14,7 @@ const BASE: &str = include_str!("../../presets/base.toml");
 
 /// A vendor's rules: its layout, its libraries' data and `dlopen` names, and its shim.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "lowercase", try_from = "String")]
 #[non_exhaustive]
 pub enum Preset {
     /// AMD ROCm.
@@ -31,6 +32,16 @@ pub(crate) enum ShimName {
 }
 
 impl Preset {
+    const ALL: [Self; 2] = [Self::Rocm, Self::Cuda];
+
+    /// The first preset that has rules for one of these libraries, and that library.
+    pub(crate) fn knowing<'a>(libraries: &[&'a str]) -> Option<(Self, &'a str)> {
+        Self::ALL.into_iter().find_map(|preset| {
+            let rules = Manifest::parse(preset.text()).ok()?;
+            Some((preset, *libraries.iter().find(|name| rules.rules_for(name).next().is_some())?))
+        })
+    }
+
     fn text(self) -> &'static str {
         match self {
             Self::Rocm => include_str!("../../presets/rocm.toml"),
@@ -39,11 +50,33 @@ impl Preset {
     }
 }
 
-impl FromStr for Preset {
-    type Err = serde::de::value::Error;
+impl fmt::Display for Preset {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::Rocm => "rocm",
+            Self::Cuda => "cuda",
+        })
+    }
+}
 
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        Self::deserialize(name.to_ascii_lowercase().into_deserializer())
+impl FromStr for Preset {
+    type Err = Error;
+
+    /// Reads a name in any letter case.
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let preset =
+            Self::ALL.into_iter().find(|preset| preset.to_string().eq_ignore_ascii_case(name));
+        preset.ok_or_else(|| {
+            Error::Usage(format!("no preset is called `{name}`; choose rocm or cuda"))
+        })
+    }
+}
+
+impl TryFrom<String> for Preset {
+    type Error = Error;
+
+    fn try_from(name: String) -> Result<Self, Error> {
+        name.parse()
     }
 }
 

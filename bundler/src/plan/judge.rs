@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use elfpatch_shim::Shim;
+
 use super::Plan;
 use super::closure::ROOTS;
 use super::libraries::bare_name;
-use crate::manifest::PathGlob;
+use crate::manifest::{PathGlob, Preset};
 use crate::{Error, digest, path, remote};
 
 /// How many conflicts a message names.
@@ -22,42 +24,50 @@ impl Plan<'_> {
         let mut warnings = self.judge_gpus()?;
         warnings.extend(self.judge_releases()?);
         warnings.extend(self.unused_includes());
+        warnings.extend(self.forgotten_preset());
         Ok(warnings)
     }
 
     fn judge_missing(&self) -> Result<(), Error> {
-        let explain = |(name, by): (&String, &BTreeSet<String>)| {
-            let mut sonames = self.libraries.iter().map(|library| library.soname);
-            let similar = match by.contains(ROOTS) {
-                true => remote::nearest(name, sonames),
-                false => sonames.find(|soname| bare_name(soname) == bare_name(name)),
-            };
-            let hint = match similar {
-                Some(similar) if self.closure.removed.contains(&format!("lib/{similar}")) => {
-                    " (the manifest removes it)".to_owned()
-                }
-                Some(similar) => format!(" (the sources have {similar})"),
-                None => String::new(),
-            };
-            let by =
-                Vec::from_iter(by.iter().map(|path| path.strip_prefix("lib/").unwrap_or(path)));
-            format!("{name}{hint}, needed by {}", by.join(", "))
-        };
-        let missing = Vec::from_iter(self.closure.missing.iter().map(explain));
-        if !missing.is_empty() {
-            let linked = self.closure.missing.iter().filter(|(_, by)| !by.contains(ROOTS));
-            let names = linked.filter_map(|(alternatives, _)| alternatives.split(' ').next());
-            let way_out = match String::from_iter(names.map(|name| format!(" --host {name}"))) {
-                flags if flags.is_empty() => "correct the names, or add their packages".to_owned(),
-                flags => format!("add their packages, or leave them to the host with{flags}"),
-            };
-            return Err(Error::listing("no source has these libraries", &missing, &way_out));
-        }
-        if self.files.is_empty() {
+        let missing = &self.closure.missing;
+        if missing.is_empty() && self.files.is_empty() {
             let problem = "the sources have no library to keep, and no file matches an --include";
             return Err(Error::Unsatisfied(problem.to_owned()));
+        } else if missing.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let linked = missing.iter().filter(|(_, by)| !by.contains(ROOTS));
+        let names = linked.filter_map(|(alternatives, _)| alternatives.split(' ').next());
+        let flags = String::from_iter(names.map(|name| format!(" --host {name}")));
+        let way_out = match Shim::ALL.iter().find(|shim| missing.contains_key(shim.soname())) {
+            Some(shim) => format!("the files have been patched before, and need --preset {shim}"),
+            None if flags.is_empty() => "correct the names, or add their packages".to_owned(),
+            None => format!("add their packages, or leave them to the host with{flags}"),
+        };
+        let lines = Vec::from_iter(missing.iter().map(|(name, by)| self.explain_missing(name, by)));
+        Err(Error::listing("no source has these libraries", &lines, &way_out))
+    }
+
+    fn explain_missing(&self, name: &str, by: &BTreeSet<String>) -> String {
+        // Any two short sonames look alike by their `lib` and their `.so.1`.
+        fn stem(name: &str) -> &str {
+            bare_name(name).trim_start_matches("lib").trim_end_matches(".so")
+        }
+        let sonames = || self.libraries.iter().map(|library| library.soname);
+        let meant = match by.contains(ROOTS) {
+            true => remote::nearest(stem(name), sonames().map(stem)),
+            false => Some(stem(name)),
+        };
+        let hint = match sonames().find(|&soname| Some(stem(soname)) == meant) {
+            Some(similar) if self.closure.removed.contains(&format!("lib/{similar}")) => {
+                " (the manifest removes it)".to_owned()
+            }
+            Some(similar) => format!(" (the sources have {similar})"),
+            None => String::new(),
+        };
+        let verb = if by.contains(ROOTS) { "asked for" } else { "needed" };
+        let by = Vec::from_iter(by.iter().map(|path| path.strip_prefix("lib/").unwrap_or(path)));
+        format!("{name}{hint}, {verb} by {}", by.join(", "))
     }
 
     fn judge_paths(&self) -> Result<(), Error> {
@@ -132,6 +142,16 @@ impl Plan<'_> {
         }
         let way_out = "they go by paths in the bundle, where a library is lib/SONAME";
         Err(Error::listing("these match no file that is kept", &unused, way_out))
+    }
+
+    /// Without its preset, NVIDIA's library would be patched and AMD's would lack its data.
+    fn forgotten_preset(&self) -> Option<String> {
+        if self.manifest.preset.is_some() || self.manifest.shim.is_some() {
+            return None;
+        }
+        let sonames = Vec::from_iter(self.closure.libraries.iter().map(|library| library.soname));
+        let (preset, library) = Preset::knowing(&sonames)?;
+        Some(format!("{library} is bundled without its vendor's rules; add --preset {preset}"))
     }
 
     fn unused_includes(&self) -> impl Iterator<Item = String> {

@@ -11,7 +11,7 @@ use crate::manifest::any_matches;
 pub(super) fn read(pass: &Pass) -> Result<(), Error> {
     let root = pass.input.path.canonicalize().context("read", &pass.input.path)?;
     let mut top = entries(&root)?;
-    let is_vendors = |(name, _): &(String, _)| any_matches(pass.site_packages, name);
+    let is_vendors = |(name, _): &(String, _)| any_matches(&pass.manifest.site_packages, name);
     if top.iter().any(is_vendors) {
         top.retain(is_vendors);
     }
@@ -59,7 +59,11 @@ impl Walk<'_> {
         if self.pass.skip.contains(&dir) || self.open.iter().any(|open| open.starts_with(&dir)) {
             return Ok(());
         }
-        let entries = entries(&dir)?;
+        let Pass { manifest, input, .. } = self.pass;
+        let entries = match entries(&dir) {
+            Err(_) if manifest.excludes(input.source, path, &manifest.place(path)) => return Ok(()),
+            entries => entries?,
+        };
         self.open.push(dir);
         for (name, file) in entries {
             self.entry(format!("{path}/{name}"), file)?;

@@ -17,7 +17,7 @@ pub use limits::entry_count;
 
 use crate::Observer;
 use crate::error::{Context, Error};
-use crate::manifest::PathGlob;
+use crate::manifest::Manifest;
 
 /// A file or a link in a package.
 pub struct Member<'a> {
@@ -61,8 +61,7 @@ pub struct Pass<'a> {
     pub visit: Visitor<'a>,
     /// This input's part, from 0 to 1, of all that is being unpacked at once.
     pub share: f64,
-    /// If a directory has entries that match, they are all that is read of it.
-    pub site_packages: &'a [PathGlob],
+    pub manifest: &'a Manifest,
     /// Directories that are never part of a source: the bundle, and its scratch space.
     pub skip: &'a [PathBuf],
     pub observer: &'a dyn Observer,

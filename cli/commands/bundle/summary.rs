@@ -25,6 +25,7 @@ pub fn print(report: &Report, output: &Path, ui: &Ui) -> Outcome {
     let output = output.display();
     let heading = match report.status {
         Status::UpToDate => return ui.status(format_args!("{output}: up to date")),
+        Status::DryRun if report.kept.is_empty() => return print_fates(report, ui),
         Status::DryRun => {
             print_fates(report, ui)?;
             format!("{output} would have")
@@ -102,7 +103,7 @@ fn kept_rows(mut files: Vec<&Entry>) -> Vec<(u64, String)> {
 
 fn dropped_rows(report: &Report) -> Vec<(u64, String)> {
     let mut groups = BTreeMap::<_, Total>::new();
-    for file in &report.dropped {
+    for file in report.dropped.iter().filter(|file| file.size > 0) {
         groups.entry(file.reason.to_string()).or_default().add(file.size);
     }
     for entry in &report.kept {

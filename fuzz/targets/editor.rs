@@ -25,7 +25,7 @@ fn edit(bytes: &[u8], choices: u32) -> Option<Vec<u8>> {
     }
     if inspect::check(bytes).is_sound() {
         let mut faults = inspect::check(&edited).faults;
-        // A PIE with no interpreter looks static once its last library is removed, as was asked.
+        // The editor takes a PIE that has libraries but no interpreter for dynamic; `check` does not.
         faults.retain(|fault| fault.rule != "static-run-path");
         assert!(faults.is_empty(), "edits {choices:#06x} broke a sound file: {faults:?}");
         Info::parse(&edited).expect("the editor reads what it writes");

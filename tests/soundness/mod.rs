@@ -8,6 +8,7 @@ mod readelf;
 mod growth;
 mod languages;
 mod layouts;
+mod limits;
 mod linkers;
 mod machines;
 mod other_tools;
@@ -15,4 +16,15 @@ mod random;
 mod run_paths;
 mod symbols;
 
-modules![growth, languages, layouts, linkers, machines, other_tools, random, run_paths, symbols];
+modules![
+    growth,
+    languages,
+    layouts,
+    limits,
+    linkers,
+    machines,
+    other_tools,
+    random,
+    run_paths,
+    symbols
+];

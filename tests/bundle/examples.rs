@@ -176,7 +176,7 @@ fn the_rocm_manifest_makes_its_runtime() {
     assert!(!dir.path("out/include").exists() && !dir.path("out/llvm/bin/clang-18").exists());
 }
 
-/// The directory in an archive of NVIDIA's, and its name without `.tar.xz`.
+/// The top directory in an archive of NVIDIA's, which is its name without `.tar.xz`.
 fn top(name: &str) -> String {
     format!("{name}-linux-x86_64-1-archive")
 }
@@ -251,6 +251,7 @@ fn the_cuda_manifest_makes_its_runtime() {
         "libnccl.so.2 libnvvm.so.4 libz.so.1 xla_cuda_plugin.so libzmlxcuda.so.0 zmlxcuda.rules";
     assert_eq!(files_in(&dir.path("out/lib")), sonames(CUDA, more));
     assert_loads(&dir, ["libzmlxcuda.so.0"]);
+    assert!(!String::from_utf8(dir.read("out/lib/zmlxcuda.rules")).unwrap().contains("xla"));
     assert!(dir.read("out/lib/libnccl.so.2") == nccl);
     assert!(dir.read("out/lib/libcudnn_graph.so.9.5.1") == dir.read("out/lib/libcudnn_graph.so.9"));
     assert_eq!(dir.read("out/nvvm/libdevice/libdevice.10.bc"), b"bitcode");

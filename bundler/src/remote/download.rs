@@ -42,17 +42,36 @@ impl From<Fault> for Stop {
     }
 }
 
+struct Mirror<'a> {
+    url: &'a str,
+    /// How each attempt so far failed.
+    faults: Vec<Fault>,
+}
+
+impl Mirror<'_> {
+    fn retry_after(&self) -> Option<Duration> {
+        self.faults.last().map_or(Some(Duration::ZERO), |fault| fault.retry_after)
+    }
+
+    fn failure(&self) -> Option<String> {
+        let text = format!("{}: {}", redact(self.url), self.faults.last()?.cause);
+        Some(match self.faults.len() {
+            1 => text,
+            tries => format!("{text} (tried {tries} times)"),
+        })
+    }
+}
+
 impl Download<'_> {
     /// Tries every mirror before any is tried again, until `partial` has the package's hash.
     pub fn run(&self, urls: &[&str], partial: &mut Partial) -> Result<(), Error> {
-        let mut mirrors: Vec<_> = urls.iter().map(|&url| (url, 0, Fault::passing(""))).collect();
+        let mut mirrors: Vec<_> = urls.iter().map(|&url| Mirror { url, faults: vec![] }).collect();
         let (mut round, mut furthest) = (0, partial.tally.len);
         loop {
-            for (url, tries, fault) in mirrors.iter_mut().filter(|m| m.2.retry_after.is_some()) {
-                *tries += 1;
-                match self.attempt(url, partial) {
+            for mirror in mirrors.iter_mut().filter(|mirror| mirror.retry_after().is_some()) {
+                match self.attempt(mirror.url, partial) {
                     Ok(()) => return Ok(()),
-                    Err(Stop::Mirror(new)) => *fault = new,
+                    Err(Stop::Mirror(fault)) => mirror.faults.push(fault),
                     Err(Stop::Cache(error)) => return Err(error),
                 }
             }
@@ -61,16 +80,12 @@ impl Download<'_> {
             }
             let backoff = self.first_pause * (1 << round);
             round += 1;
-            match mirrors.iter().filter_map(|(_, _, fault)| fault.retry_after).max() {
+            match mirrors.iter().filter_map(Mirror::retry_after).max() {
                 Some(asked) if round < ROUNDS => thread::sleep(asked.clamp(backoff, MAX_PAUSE)),
                 _ => break,
             }
         }
-        let describe = |(url, tries, fault): (&str, u32, Fault)| match tries {
-            1 => format!("{}: {}", redact(url), fault.cause),
-            _ => format!("{}: {} (tried {tries} times)", redact(url), fault.cause),
-        };
-        let mut failures: Vec<_> = mirrors.into_iter().map(describe).collect();
+        let mut failures: Vec<_> = mirrors.iter().filter_map(Mirror::failure).collect();
         if failures.is_empty() {
             failures.push("it has no URL".into());
         }

@@ -221,3 +221,18 @@ fn tls_fault(error: &rustls::Error) -> Fault {
 pub(super) fn read_fault(error: io::Error) -> Fault {
     Fault::passing(request_fault(error.into()).cause)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_host_lasts_but_a_resolver_that_is_down_may_pass() {
+        let passes = |text| {
+            let error = io::Error::other(format!("failed to lookup address information: {text}"));
+            request_fault(error.into()).retry_after.is_some()
+        };
+        assert!(!passes("Name or service not known"));
+        assert!(passes("Temporary failure in name resolution"));
+    }
+}

@@ -15,11 +15,15 @@ const NOT_IN_PATH: &AsciiSet = &NOT_IN_URL.add(b'%').add(b'?').add(b'#');
 /// The URL without the parts that may be secret: user, password, query and fragment.
 pub fn redact(url: &str) -> String {
     let (scheme, mut rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
-    // A password may hold a `/` that was not escaped, so a `:` before the `@` is enough.
-    if let Some((before, after)) = rest.rsplit_once('@')
-        && (!before.contains(['/', '?']) || before.contains(':'))
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or(rest);
+    if let Some(at) = authority.rfind('@') {
+        rest = &rest[at + 1..];
+    } else if let Some((_, port)) = authority.rsplit_once(':')
+        && port.parse::<u16>().is_err()
+        && !port.ends_with(']')
     {
-        rest = if before.contains('?') { "..." } else { after };
+        // That is no port: it is the start of a password with a character that was not escaped.
+        rest = rest.rsplit_once('@').map_or(rest, |(_, after)| after);
     }
     format!("{scheme}{}", without_query(rest))
 }
@@ -30,8 +34,8 @@ fn without_query(url: &str) -> &str {
 
 pub(super) fn file_name(url: &str) -> Option<String> {
     let url = redact(url);
-    let name = url.rsplit('/').next().filter(|name| !name.is_empty())?;
-    Some(percent_decode_str(name).decode_utf8_lossy().into_owned())
+    let url = percent_decode_str(&url).decode_utf8_lossy();
+    url.rsplit('/').next().filter(|name| !name.is_empty()).map(Into::into)
 }
 
 /// The URL of a file below the directory `base`.
@@ -168,14 +172,14 @@ mod tests {
             ("https://me:secret@host/a.deb", "https://host/a.deb"),
             ("https://secret@host/a.deb?sig=secret#secret", "https://host/a.deb"),
             ("https://me:se/cr@et@host/a.deb", "https://host/a.deb"),
-            ("https://me:sec?ret@host/a.deb", "https://..."),
-            ("https://host/a.deb?by=me@host&sig=secret", "https://host/a.deb"),
+            ("https://me:sec?ret@host/a.deb", "https://host/a.deb"),
+            ("https://host:8/a.deb?by=me@host&sig=secret", "https://host:8/a.deb"),
             ("me:secret@host:3128", "host:3128"),
-            ("https://host/@scope/a.tgz", "https://host/@scope/a.tgz"),
+            ("https://[::1]/@scope/a.tgz", "https://[::1]/@scope/a.tgz"),
         ] {
             assert_eq!(redact(url), shown);
         }
-        assert_eq!(file_name("https://host/a%2Bb.whl?x=/y").unwrap(), "a+b.whl");
+        assert_eq!(file_name("https://host/..%2Fa%2Bb.whl?x=/y").unwrap(), "a+b.whl");
     }
 
     #[test]

@@ -163,7 +163,9 @@ fn the_rocm_manifest_makes_its_runtime() {
     dir.elfpatch(["check", "out"]).ok();
 
     let libraries = sonames(&[ROCM, UBUNTU].concat(), "libpjrt_rocm.so libzmlxrocm.so.0");
-    assert_eq!(files_in(&dir.path("out/lib")), libraries);
+    let mut files = files_in(&dir.path("out/lib"));
+    assert!(files.remove("zmlxrocm.rules"));
+    assert_eq!(files, libraries);
     assert_loads(&dir, libraries);
     for name in ["rocblas", "hipblaslt"] {
         let kernels = Vec::from_iter(files_in(&dir.path(format!("out/lib/{name}/library"))));

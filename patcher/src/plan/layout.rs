@@ -1,16 +1,17 @@
 //! Where each table goes. "Placement" in docs/architecture.md gives the reasons.
 //!
-//! A table stays at home until it outgrows its room. Then it goes into the annex, one PT_LOAD
-//! behind everything else. The program headers grow in place, and push the tables behind them out.
+//! Those that leave home are packed into the annex, one PT_LOAD behind everything else.
 
 use std::ops::Range;
 
 use object::elf;
 
 use super::draft::Draft;
+use super::moves::Moves;
 use super::site::{Site, Step};
 use super::tables::{PROGRAM_HEADERS, Role};
-use crate::elf::{Elf, Offset, Place, Section, Segment, limits, overlap};
+use super::tail::Tail;
+use crate::elf::{Elf, Offset, Place, Section, Segment, limits};
 use crate::error::Result;
 
 /// No table needs more.
@@ -36,6 +37,19 @@ pub(crate) struct Request {
     pub is_library: bool,
 }
 
+impl Request {
+    fn step(&self, file: &Elf, holds_headers: bool, tail: &Tail) -> Step {
+        match self.is_library {
+            false if holds_headers => Step::Required,
+            // Whoever wants a spare header is about to shift the file, and would lose the step.
+            true if tail.payload.is_empty() && !self.spare_header => {
+                Step::Within((file.end().0 / 64).clamp(16 << 10, limits::PADDING.most))
+            }
+            _ => Step::Within(0),
+        }
+    }
+}
+
 impl Layout {
     pub fn new(file: &Elf, draft: &Draft, request: &Request) -> Result<Self> {
         let moves = Moves::decide(file, draft, request.spare_header)?;
@@ -52,64 +66,34 @@ impl Layout {
             payload: None,
             end: file.end(),
         };
+        let tail = Tail::of(file, draft.annex);
+        // What is ours at the end is written anew, unless something has to go before it.
+        let rewound = tail.ours_from.filter(|_| !moves.sections);
+        layout.end = rewound.unwrap_or(file.end());
         if moves.sections {
-            layout.sections_offset =
-                layout.append(draft.sections.len() as u64 * file.size_of::<Section>());
+            layout.append_section_headers(file, draft);
         }
-
-        let mut payload = file.described_end()..file.end();
-        // Only an annex at the very end can change size. The sections' names and the copy of a
-        // payload do not count, since they can follow it.
-        let names = file.section_names().map(|index| file.sections[index].place().offsets());
-        let trailer = draft
-            .annex
-            .and_then(|annex| names.filter(|names| names.start == annex.place().offsets().end));
-        let last = draft.annex.filter(|annex| {
-            let end = trailer.as_ref().unwrap_or(&annex.place().offsets()).end;
-            layout.end == file.end() && end == payload.start
-        });
-        let twin = last.and_then(|annex| payload_before(file, annex.offset, &payload));
-        let elastic = twin.is_some();
-        payload = twin.unwrap_or(payload);
 
         let packed = Packed::new(draft, &moves.away, &sizes);
         if packed.size > 0 {
-            let step = match (moves.away[PROGRAM_HEADERS], request.is_library) {
-                (true, false) => Step::Required,
-                // Whoever wants a spare header is about to shift the file, and would lose the step.
-                (_, true) if payload.is_empty() && !request.spare_header => {
-                    Step::Within((file.end().0 / 64).clamp(16 << 10, limits::PADDING.most))
-                }
-                _ => Step::Within(0),
-            };
+            let step = request.step(file, moves.away[PROGRAM_HEADERS], &tail);
             let site = Site::new(file, draft.segments.iter().map(|s| s.header), request.page_size)?;
-            let reused = draft.annex.filter(|annex| {
-                (elastic || packed.size <= annex.file_size) && site.suits(annex, step)
-            });
-            let place = match reused {
+            let has_room = |annex: &Segment| rewound.is_some() || packed.size <= annex.file_size;
+            let place = match draft.annex.filter(|annex| has_room(annex) && site.suits(annex, step))
+            {
                 Some(annex) => site.check(annex.place().part(0, packed.size))?,
                 None => site.find(layout.end, packed.size, step)?,
             };
-            if elastic || reused.is_none() {
-                layout.end = place.offsets().end;
-            }
+            layout.end = layout.end.max(place.offsets().end);
             layout.load(file, draft, &packed, place, site.page_size);
-        } else if let Some(annex) = last.filter(|_| elastic) {
-            layout.end = annex.offset;
         }
 
-        // patchelf fails on a program at a fixed address unless some section follows the tables.
-        let ends_the_file = elastic || layout.end != file.end();
-        let names_follow = trailer.is_some() || file.header.kind == elf::ET_EXEC;
-        if draft.section_names.is_some() || ends_the_file && names_follow {
-            layout.append_section_names(file, draft);
-        }
-
-        // The payload stays at its offset, and a copy of it ends the file.
-        let was_at = Offset(file.end().0 - (payload.end - payload.start));
-        if !payload.is_empty() && (elastic || layout.end != file.end()) {
-            layout.payload = Some((payload.clone(), layout.end)).filter(|_| layout.end != was_at);
-            layout.end = layout.end + (payload.end - payload.start);
+        if rewound.is_some() || layout.end != file.end() {
+            // patchelf fails on a program at a fixed address unless a section follows the tables.
+            if draft.section_names.is_some() || tail.has_names || file.header.kind == elf::ET_EXEC {
+                layout.append_section_names(file, draft);
+            }
+            layout.append_payload(file, tail.payload);
         }
         Ok(layout)
     }
@@ -140,8 +124,7 @@ impl Layout {
             staged.append_section_names(file, draft);
         }
         if !draft.sections.is_empty() {
-            staged.sections_offset =
-                staged.append(draft.sections.len() as u64 * file.size_of::<Section>());
+            staged.append_section_headers(file, draft);
         }
         Ok(staged)
     }
@@ -151,10 +134,17 @@ impl Layout {
             .is_some_and(|place| place.offset != file.header.segments_offset)
     }
 
-    fn append(&mut self, size: u64) -> Offset {
-        let offset = self.end.align_up(ALIGN);
-        self.end = offset + size;
-        offset
+    fn append_section_headers(&mut self, file: &Elf, draft: &Draft) {
+        self.sections_offset = self.end.align_up(ALIGN);
+        self.end = self.sections_offset + draft.sections.len() as u64 * file.size_of::<Section>();
+    }
+
+    /// The payload stays at its offset, and a copy of it ends the file.
+    fn append_payload(&mut self, file: &Elf, payload: Range<Offset>) {
+        let start = self.end;
+        self.end = start + (payload.end - payload.start);
+        let is_there = self.end == file.end();
+        self.payload = (!payload.is_empty() && !is_there).then_some((payload, start));
     }
 
     fn append_section_names(&mut self, file: &Elf, draft: &Draft) {
@@ -179,84 +169,6 @@ impl Layout {
         self.loads
             .push(Segment { kind: elf::PT_LOAD, flags, align, ..Segment::default() }.at(place));
     }
-}
-
-/// The original of the payload, if `payload` is the copy that an earlier edit put behind `annex`.
-fn payload_before(file: &Elf, annex: Offset, payload: &Range<Offset>) -> Option<Range<Offset>> {
-    if payload.is_empty() {
-        return Some(payload.clone());
-    }
-    let unpadded =
-        |bytes: &[u8]| bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
-    let (before, copy) = (file.bytes(Offset(0)..annex), file.bytes(payload.clone()));
-    let start = unpadded(before).checked_sub(unpadded(copy))?;
-    before[start..]
-        .starts_with(copy)
-        .then(|| Offset(start as u64)..Offset((start + copy.len()) as u64))
-}
-
-/// What leaves its place.
-struct Moves {
-    away: Vec<bool>,
-    sections: bool,
-    header_count: u64,
-}
-
-impl Moves {
-    fn decide(file: &Elf, draft: &Draft, spare_header: bool) -> Result<Self> {
-        let away = draft.tables.iter().map(|table| {
-            table.size > 0
-                && (table.home.is_none_or(|home| table.size > home.size) || draft.in_annex(table))
-        });
-        let mut moves = Self {
-            away: away.collect(),
-            sections: draft.sections.len() > file.sections.len(),
-            header_count: file.segments.len() as u64,
-        };
-        // Making room for a header may call for an annex, and so for one more header.
-        loop {
-            let wanted = draft.segments.len()
-                + usize::from(spare_header)
-                + usize::from(moves.away.contains(&true));
-            if wanted as u64 <= moves.header_count {
-                return Ok(moves);
-            }
-            moves.header_count = limits::SEGMENTS.check(wanted as u64)?;
-            let table = file.segment_table();
-            let room = table.end..table.start + moves.header_count * file.size_of::<Segment>();
-            if moves.away[PROGRAM_HEADERS] || !can_be_cleared(file, draft, &room) {
-                moves.away[PROGRAM_HEADERS] = true;
-                continue;
-            }
-            moves.sections |= overlap(&file.section_table(), &room);
-            for (away, table) in moves.away.iter_mut().zip(&draft.tables) {
-                *away |= table.size > 0 && overlap(&table.offsets(), &room);
-            }
-        }
-    }
-}
-
-/// Whether `room`, right behind the program headers, holds only what can move.
-fn can_be_cleared(file: &Elf, draft: &Draft, room: &Range<Offset>) -> bool {
-    let load =
-        file.loads().find(|load| load.place().offsets().contains(&file.header.segments_offset));
-    let limit = load.map_or(file.described_end(), |load| load.place().offsets().end);
-    let in_the_way: Vec<_> =
-        draft.tables.iter().filter(|table| overlap(&table.offsets(), room)).collect();
-    // A table moves whole, so all of it has to be free to.
-    let reach = in_the_way.iter().map(|table| table.offsets().end).fold(room.end, Offset::max);
-    if room.end > limit
-        || in_the_way.iter().any(|table| table.role == Role::Dynamic)
-        || draft.is_pinned(file, &(room.start..reach), load)
-    {
-        return false;
-    }
-    // Without sections, bytes are known to be unused only if they are zeros that lead up to a table.
-    let is_padding = |gap: &Range<Offset>| {
-        gap.end < limit && file.bytes(gap.clone()).iter().all(|&byte| byte == 0)
-    };
-    !file.sections.is_empty()
-        || draft.gaps(room.start..limit).iter().filter(|gap| overlap(gap, room)).all(is_padding)
 }
 
 /// Tables laid end to end.

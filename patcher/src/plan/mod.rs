@@ -7,6 +7,7 @@ mod draft;
 mod dynamic_table;
 mod layout;
 mod linkage;
+mod moves;
 mod needed;
 mod render;
 mod resolution_cache;
@@ -17,6 +18,7 @@ mod string_table;
 mod symbol_table;
 mod symbols;
 mod tables;
+mod tail;
 mod writes;
 
 use object::elf;

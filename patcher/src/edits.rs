@@ -54,6 +54,8 @@ pub enum RunPathEdit {
     Set(Vec<u8>),
     /// Adds those of these entries that the run path lacks, at its end.
     Append(Vec<u8>),
+    /// Adds this text at the end as it is, repeats and empty entries included.
+    Concatenate(Vec<u8>),
     /// Puts these entries first, moving any that the run path has.
     Prepend(Vec<u8>),
     /// Drops these entries, and the tag when none is left.
@@ -254,6 +256,12 @@ impl Edits {
         if let Some(text) = texts.find(|text| text.contains(&0)) {
             return invalid(format!("{} has a NUL byte, which would end it early", Text(text)));
         }
+        if let Some((_, new)) = self.renames.iter().find(|(_, new)| new.contains(&b'@')) {
+            return invalid(format!(
+                "{}: a rename cannot set a version; leave out the @ and what follows",
+                Text(new)
+            ));
+        }
         // The kernel refuses to start a program whose PT_INTERP is longer than PATH_MAX.
         if self.interpreter.as_ref().is_some_and(|path| path.len() >= 4096) {
             return invalid("the interpreter's path is over 4,095 bytes; use a shorter one".into());
@@ -278,7 +286,10 @@ impl Edits {
 impl RunPathEdit {
     fn added(&self) -> Option<&Vec<u8>> {
         match self {
-            Self::Set(entries) | Self::Append(entries) | Self::Prepend(entries) => Some(entries),
+            Self::Set(entries)
+            | Self::Append(entries)
+            | Self::Concatenate(entries)
+            | Self::Prepend(entries) => Some(entries),
             Self::RemoveEntries(_) | Self::Remove | Self::Shrink { .. } => None,
         }
     }

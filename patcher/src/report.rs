@@ -76,6 +76,8 @@ pub enum Warning {
         /// The library that the version is needed from.
         library: Vec<u8>,
     },
+    /// Symbols lost the versions that they needed from this removed library.
+    VersionsDropped(Vec<u8>),
     /// The program headers had to leave the front of the file, where GNU `strip` expects them.
     HeadersMoved,
     /// No resolution cache was written, for this reason.
@@ -93,6 +95,12 @@ impl Display for Warning {
                  --clear-version drops it",
                 Text(symbol),
                 Text(version),
+                Text(library),
+            ),
+            Self::VersionsDropped(library) => write!(
+                f,
+                "symbols from {} lost their versions; if it is still loaded through another \
+                 library, they now bind to their oldest ones",
                 Text(library),
             ),
             Self::HeadersMoved => f.write_str(

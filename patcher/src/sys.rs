@@ -17,10 +17,14 @@ use crate::error::{Error, FileError, Result, cannot};
 pub(crate) struct Mapped(Mmap);
 
 impl Mapped {
+    /// Waits for an edit that is under way, and holds off the next until this is dropped.
     pub fn open(path: &Path) -> Result<Self, FileError> {
-        let file =
-            require_regular_file(path).and_then(|()| File::open(path).map_err(cannot("open it")));
-        file.and_then(|file| Self::of(&file)).map_err(|error| error.at(path))
+        let mapped = open_regular_file(path).and_then(|file| {
+            // The mapping keeps the open file, and so the lock. Some file systems have no locks.
+            let _ = file.lock_shared();
+            Self::of(&file)
+        });
+        mapped.map_err(|error| error.at(path))
     }
 
     pub fn of(file: &File) -> Result<Self> {
@@ -43,6 +47,11 @@ impl Deref for Mapped {
 pub(crate) fn map_private(file: &File) -> Result<MmapMut> {
     // SAFETY: as for `Mapped::of`.
     unsafe { MmapOptions::new().no_reserve_swap().map_copy(file) }.map_err(cannot("read it"))
+}
+
+pub(crate) fn open_regular_file(path: &Path) -> Result<File> {
+    require_regular_file(path)?;
+    File::open(path).map_err(cannot("open it"))
 }
 
 /// Checked before opening, since opening a pipe would wait for a writer.

@@ -18,6 +18,7 @@ tests![
     a_soname_is_set_or_added,
     a_longer_interpreter_starts_the_program,
     a_library_has_no_interpreter_to_set,
+    a_note_that_a_symbol_names_keeps_its_address,
     the_stack_flag_is_set_and_cleared,
 ];
 
@@ -90,7 +91,8 @@ fn an_absent_library_is_a_warning_or_with_strict_an_error() {
 
 fn a_library_can_lose_its_last_version_need() {
     let dir = sample();
-    dir.patch_twice("remove-needed libc.so.6", "libsample.so");
+    dir.patch_twice("remove-needed libc.so.6", "libsample.so")
+        .says("symbols from libc.so.6 lost their versions");
     assert!(!readelf(&dir, "-a", "libsample.so").contains("GLIBC_2.2.5  Flags"));
     assert_eq!(output(&dir), UNEDITED);
     assert_eq!(dir.tool("strip", ["libsample.so"]).ok().stderr, "");
@@ -136,4 +138,20 @@ fn the_stack_flag_is_set_and_cleared() {
     );
     dir.patch_twice("execstack clear", "program");
     assert!(dir.read("program") == before);
+}
+
+fn a_note_that_a_symbol_names_keeps_its_address() {
+    let dir = Dir::new();
+    let note = r#"__attribute__((section(".note.vendor"), aligned(4)))
+        const struct { int sizes[2], type; char owner[4], text[8]; } note = {{4, 8}, 1, "ACM", "1.2.3"};
+        const char *version(void) { const char *volatile text = note.text; return text; }"#;
+    dir.write("note.c", note);
+    dir.write(
+        "main.c",
+        "int puts(const char *); const char *version(void); int main(void) { puts(version()); }",
+    );
+    dir.cc("libnote.so", "-shared -fPIC note.c");
+    dir.cc("program", "main.c libnote.so -Wl,-rpath,$ORIGIN");
+    dir.patch_twice("add-needed libm.so.6", "libnote.so").says("so they moved to the end");
+    assert_eq!(output(&dir), "1.2.3\n");
 }

@@ -138,6 +138,7 @@ fn an_absent_dlopen_points_to_interpose() {
 fn renaming_onto_a_definition_is_refused() {
     let dir = sample();
     dir.refuses("rename-sym one two", "libsample.so", "cannot rename one to two");
+    dir.refuses("rename-sym one uno@V1", "libsample.so", "a rename cannot set a version");
     dir.refuses("rename-sym getenv two", "libsample.so", "cannot rename getenv to two");
     dir.refuses("edit --rename-sym one both --rename-sym two both", "libsample.so", "to both");
 }

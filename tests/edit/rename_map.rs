@@ -36,6 +36,7 @@ fn a_bad_line_is_reported_by_number() {
         dir.write("map", map);
         dir.refuses("rename-sym --map map", "program", error);
     }
+    dir.patch("rename-sym --map /dev/null program").ok().says("the map has no renames");
     dir.refuses("rename-sym --map absent", "program", "absent: cannot read the map");
 }
 

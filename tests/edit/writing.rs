@@ -45,7 +45,11 @@ fn the_output_may_be_the_input_but_not_a_directory() {
     let dir = sample();
     dir.patch(&format!("{HOOK} libsample.so -o ./libsample.so")).ok();
     assert_eq!(output(&dir), HOOKED);
-    dir.patch("add-needed libm.so.6 program -o .").fails(1, ".: is a directory");
+    for edit in ["add-needed libm.so.6", "add-needed libm.so.6 --dry-run", "interpose --shim rocm"]
+    {
+        dir.patch(&format!("{edit} program -o .")).fails(1, ".: is a directory");
+    }
+    assert!(!dir.path("libzmlxrocm.so.0").exists());
     dir.patch("add-needed libm.so.6 program -o absent/out")
         .fails(1, "absent/out: cannot create it");
 }

@@ -142,7 +142,7 @@ pub fn run(args: Args, ui: &Ui) -> Outcome {
         edits.rename_symbol(&old.0[..], &new.0[..]);
     }
     for map in &wanted.rename_map {
-        rename_sym::add_map(map, &mut edits)?;
+        rename_sym::add_map(map, &mut edits, ui)?;
     }
     for symbol in wanted.clear_version {
         edits.clear_version(symbol.0);

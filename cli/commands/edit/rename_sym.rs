@@ -44,7 +44,7 @@ pub fn run(args: Args, ui: &Ui) -> Outcome {
     let mut edits = Edits::new();
     let mut words = args.words.into_iter();
     match &args.map {
-        Some(map) => add_map(map, &mut edits)?,
+        Some(map) => add_map(map, &mut edits, ui)?,
         None => {
             let mut name = || {
                 words
@@ -70,11 +70,15 @@ pub fn run(args: Args, ui: &Ui) -> Outcome {
     Target { files: words.collect(), writing: args.writing }.edit(&edits, ui)
 }
 
-pub fn add_map(path: &Path, edits: &mut Edits) -> Outcome {
+pub fn add_map(path: &Path, edits: &mut Edits, ui: &Ui) -> Outcome {
     let failed = |cause: String| Failure::Error(format!("{}: {cause}", path.display()));
     let text = std::fs::read(if path == Path::new("-") { Path::new("/dev/stdin") } else { path });
     let text = text.map_err(|error| failed(format!("cannot read the map: {error}")))?;
-    for (old, new) in parse_rename_map(&text).map_err(|error| failed(error.to_string()))? {
+    let renames = parse_rename_map(&text).map_err(|error| failed(error.to_string()))?;
+    if renames.is_empty() {
+        ui.warn(format!("{}: the map has no renames", path.display()));
+    }
+    for (old, new) in renames {
         edits.rename_symbol(old, new);
     }
     Ok(())

@@ -74,6 +74,9 @@ pub fn patch_file(path: &Path, edits: &Edits, options: &Options) -> Result<Repor
             .map_or(Method::InPlace, Method::Replace),
     };
     match (method, output) {
+        (_, Some(output)) if options.dry_run && output.exists() && !options.keep_inode => {
+            sys::require_regular_file(output).map_err(|error| error.at(output))?;
+        }
         _ if options.dry_run => {}
         (Method::Nothing, _) => {}
         (Method::InPlace, _) => {

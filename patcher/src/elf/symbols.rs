@@ -25,6 +25,10 @@ impl Sym {
         self.section != 0
     }
 
+    pub fn is_data(&self) -> bool {
+        self.is_defined() && self.info & 0xf == elf::STT_OBJECT.0 && self.size > 0
+    }
+
     pub fn is_local(&self) -> bool {
         self.info >> 4 == elf::STB_LOCAL.0
     }

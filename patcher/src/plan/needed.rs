@@ -61,6 +61,9 @@ pub(crate) fn edit<'a>(edits: &'a Edits, linkage: &mut Linkage<'a>, report: &mut
     linkage.needs.retain_mut(|need| {
         let library = &need.library.text;
         let stays = !is_removed(library) || is_listed(library);
+        if !stays {
+            report.warnings.push(Warning::VersionsDropped(library.to_vec()));
+        }
         if !stays && stored(library).is_none() {
             report.change(format!("no longer needs versions of {}", Text(library)));
         }

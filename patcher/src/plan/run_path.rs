@@ -13,7 +13,7 @@ use crate::elf::dynamic::Dynamic;
 use crate::elf::strings::Name;
 use crate::info::Machine;
 use crate::report::{Report, Text};
-use crate::sys::Mapped;
+use crate::sys::{self, Mapped};
 
 const TAGS: [DynamicTag; 2] = [elf::DT_RUNPATH, elf::DT_RPATH];
 
@@ -54,6 +54,7 @@ pub(crate) fn edit(
         let (list, keep_if_empty) = match edit {
             RunPathEdit::Set(new) => (vec![&new[..]], true),
             RunPathEdit::Append(new) => (add_missing(current.collect(), new), true),
+            RunPathEdit::Concatenate(new) => (current.chain([&new[..]]).collect(), true),
             RunPathEdit::Prepend(new) => {
                 ([add_missing(Vec::new(), new), without(new)].concat(), true)
             }
@@ -110,8 +111,9 @@ fn shrink<'a>(
 ) -> Vec<&'a [u8]> {
     // Like the loader, pass over a library for another machine. Pass over anything unreadable too.
     let is_loadable = |path: &Path| {
-        Mapped::open(path)
-            .is_ok_and(|bytes| Elf::parse(&bytes).is_ok_and(|file| Machine::of(&file) == machine))
+        // It may be the file being edited, so its lock is not waited for.
+        let bytes = sys::open_regular_file(path).and_then(|file| Mapped::of(&file));
+        bytes.is_ok_and(|bytes| Elf::parse(&bytes).is_ok_and(|file| Machine::of(&file) == machine))
     };
     let useful = entries.filter(|entry| {
         // Where a relative or `$ORIGIN` entry leads depends on where the file is when it runs.

@@ -122,8 +122,15 @@ pub(crate) fn inventory(file: &Elf, linkage: Option<&Original>) -> Result<Vec<Ta
         }));
     };
     add(Role::ProgramHeaders, Some(program_headers(file)), word);
+    // A note that a symbol names is data too, and stays where it is.
+    let symbols = linkage.map_or(&[][..], |linkage| &linkage.symbols.list);
+    let is_named = |place: Place| {
+        symbols
+            .iter()
+            .any(|symbol| symbol.is_data() && place.addresses().contains(&Address(symbol.value)))
+    };
     for (role, place, align) in described_by_segments(file) {
-        add(role, Some(place), align);
+        add(role, Some(place).filter(|&place| role != Role::Notes || !is_named(place)), align);
     }
     if let Some(Original { dynamic, symbols, versions, home }) = linkage {
         add(Role::Dynamic, Some(dynamic.place), word);

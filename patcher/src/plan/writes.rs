@@ -3,6 +3,7 @@
 use super::draft::Draft;
 use super::layout::Layout;
 use super::render::{Write, render};
+use super::tables::Role;
 use crate::elf::{Elf, Offset, uncovered};
 
 /// Changes closer together than this become one write.
@@ -25,7 +26,9 @@ pub(crate) fn differences<'a>(
     taken.push(layout.end..Offset(u64::MAX));
     taken.sort_by_key(|range| range.start);
     let left = draft.tables.iter().zip(&layout.places).filter(|(table, place)| {
-        !keep_old_tables && table.home != **place && !draft.in_annex(table)
+        // Code may read a note by its address, and one that only moved has nothing to hide.
+        let spared = keep_old_tables || table.role == Role::Notes && !table.is_edited();
+        table.home != **place && !spared && !draft.in_annex(table)
     });
     let mut vacated: Vec<_> = left.map(|(table, _)| table.offsets()).collect();
     let old_annex = draft.annex.map(|annex| annex.place().offsets());

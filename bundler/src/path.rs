@@ -1,8 +1,13 @@
 //! Paths within a package or a bundle: relative, with `/` between names, and never `.` or `..`.
 
+/// The names in any path, without `.`.
+pub fn names(path: &str) -> impl Iterator<Item = &str> {
+    path.split('/').filter(|name| !matches!(*name, "" | "."))
+}
+
 /// The tidy form of a relative path, unless it is absolute or has a `..`.
 pub fn normalize(path: &str) -> Option<String> {
-    let names = Vec::from_iter(path.split('/').filter(|name| !matches!(*name, "" | ".")));
+    let names = Vec::from_iter(names(path));
     (!path.starts_with('/') && !names.contains(&"..")).then(|| names.join("/"))
 }
 
@@ -32,15 +37,14 @@ pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
 /// An absolute target starts at the root.
 pub fn follow(dir: &str, target: &str) -> Option<String> {
     let start = if target.starts_with('/') { "" } else { dir };
-    let mut names = Vec::new();
-    for name in start.split('/').chain(target.split('/')) {
+    let mut way = Vec::new();
+    for name in names(start).chain(names(target)) {
         match name {
-            "" | "." => {}
-            ".." => _ = names.pop()?,
-            name => names.push(name),
+            ".." => _ = way.pop()?,
+            name => way.push(name),
         }
     }
-    Some(names.join("/"))
+    Some(way.join("/"))
 }
 
 /// The way from `dir` to `path`. It is empty when they are the same.

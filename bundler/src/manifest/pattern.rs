@@ -75,7 +75,7 @@ impl<const SEPARATOR: char> FromStr for Pattern<SEPARATOR> {
 
     fn from_str(glob: &str) -> Result<Self, BadGlob> {
         let bad = |problem: String| BadGlob { glob: glob.to_owned(), problem };
-        let text = glob.trim_start_matches("./").trim_matches('/');
+        let text = Vec::from_iter(crate::path::names(glob)).join("/");
         if text.is_empty() {
             return Err(bad("it is empty".to_owned()));
         }
@@ -89,7 +89,7 @@ impl<const SEPARATOR: char> FromStr for Pattern<SEPARATOR> {
                 .map_err(|error| bad(error.kind().to_string()))?;
             matcher = Some(glob.compile_matcher());
         }
-        Ok(Self { text: text.to_owned(), matcher })
+        Ok(Self { text, matcher })
     }
 }
 
@@ -145,7 +145,7 @@ mod tests {
             ("usr", "usr/lib/a", Some("lib/a")),
             ("usr", "usr", Some("")),
             ("usr", "usr2/a", None),
-            ("./share/", "share/a", Some("a")),
+            ("/./share//", "share/a", Some("a")),
             ("lib/*.a", "lib/x/y.a", None),
             ("**/rocblas/{,*/}library", "lib/rocblas/4.4/library/gfx1/a", Some("gfx1/a")),
             ("**/rocblas/{,*/}library", "rocblas/library/a", Some("a")),

@@ -37,6 +37,10 @@ pub fn shared(args: &Args) -> Outcome<Edits> {
     for map in &args.rename_maps {
         add_renames(&mut edits, map, &mut renamed)?;
     }
+    if let Some(edit) = run_path_edit(args) {
+        let tag = if args.force_rpath { RunPathTag::Rpath } else { RunPathTag::Runpath };
+        edits.run_path(edit).run_path_tag(tag);
+    }
     if !args.interpreter.is_empty() {
         edits.set_interpreter(&args.interpreter[..]);
     }
@@ -64,7 +68,8 @@ pub fn shared(args: &Args) -> Outcome<Edits> {
     Ok(edits)
 }
 
-/// Adds the edits that depend on what the file holds.
+/// Fits the edits to the kind of file. `info` was read before the file was locked, so nothing that
+/// another process's edit can change may be taken from it.
 pub fn for_file<'a>(
     shared: &'a Edits,
     args: &Args,
@@ -82,19 +87,11 @@ pub fn for_file<'a>(
     if let Some(name) = args.soname.as_deref().filter(|_| info.file_type == ET_DYN) {
         edits.to_mut().set_soname(name);
     }
-    if let Some(edit) = run_path_edit(args, info) {
-        let tag = if args.force_rpath { RunPathTag::Rpath } else { RunPathTag::Runpath };
-        edits.to_mut().run_path(edit).run_path_tag(tag);
-    }
     Ok(edits)
 }
 
-pub fn run_path(info: &Info) -> &[u8] {
-    info.runpath.as_deref().or(info.rpath.as_deref()).unwrap_or_default()
-}
-
 /// A call makes at most one.
-fn run_path_edit(args: &Args, info: &Info) -> Option<RunPathEdit> {
+fn run_path_edit(args: &Args) -> Option<RunPathEdit> {
     if args.shrink_rpath {
         let prefixes = args.allowed_prefixes.split_inclusive(|&byte| byte == b':');
         let prefixes = prefixes.map(|prefix| prefix.strip_suffix(b":").unwrap_or(prefix).to_vec());
@@ -102,13 +99,7 @@ fn run_path_edit(args: &Args, info: &Info) -> Option<RunPathEdit> {
     } else if args.remove_rpath {
         Some(RunPathEdit::Remove)
     } else if let Some(added) = &args.add_rpath {
-        // Unlike `RunPathEdit::Append`, this repeats an entry that is already there.
-        let old = run_path(info);
-        Some(RunPathEdit::Set(if old.is_empty() {
-            added.clone()
-        } else {
-            [old, added].join(&b':')
-        }))
+        Some(RunPathEdit::Concatenate(added.clone()))
     } else {
         args.set_rpath.clone().map(RunPathEdit::Set)
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use elfpatch_patcher::{Info, Kind};
 
 use super::args::Print;
-use super::edit::{ET_DYN, ET_EXEC, run_path};
+use super::edit::{ET_DYN, ET_EXEC};
 use super::messages::no_section;
 use super::os_abi;
 use crate::failure::Outcome;
@@ -32,7 +32,7 @@ pub fn requested(file: &Path, info: &Info, print: &Print, ui: &Ui) -> Outcome {
     }
     if print.rpath && info.kind != Kind::Other {
         need_dynamic_table()?;
-        line(run_path(info))?;
+        line(info.runpath.as_deref().or(info.rpath.as_deref()).unwrap_or_default())?;
     }
     if print.execstack {
         line(match info.execstack {

@@ -10,6 +10,7 @@ tests![
     answers_as_a_link_and_as_a_command,
     keeps_inode_hard_links_and_mode_through_a_symlink,
     an_edit_that_changes_nothing_writes_nothing,
+    calls_at_the_same_time_lose_no_edit,
     a_read_only_file_is_refused,
     a_new_output_is_executable_and_an_old_one_keeps_its_inode,
     errors_keep_the_words_that_scripts_look_for,
@@ -60,6 +61,18 @@ fn an_edit_that_changes_nothing_writes_nothing() {
     fs::File::open(dir.path("app")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     assert_eq!(dir.elfpatch(args).ok().stderr, "");
     assert_eq!(fs::metadata(dir.path("app")).unwrap().mtime(), 0);
+}
+
+fn calls_at_the_same_time_lose_no_edit() {
+    let dir = with_program();
+    let entries: Vec<_> = (10..40).map(|n| format!("/{n}")).collect();
+    std::thread::scope(|scope| {
+        for entry in &entries {
+            scope.spawn(|| dir.elfpatch(["patchelf", "--add-rpath", entry, "app"]).ok());
+        }
+    });
+    entries.iter().fold(dir.tool("readelf", ["-d", "app"]), |table, entry| table.prints(entry));
+    dir.exec("app").ok();
 }
 
 fn a_read_only_file_is_refused() {

@@ -16,6 +16,8 @@ tests![
     finds_a_lost_symbol_on_every_architecture,
     passes_what_is_never_loaded,
     a_stray_version_table_crashes_the_loader_and_is_a_fault,
+    versions_from_a_name_with_a_token_stop_the_loader_and_are_a_fault,
+    a_run_path_is_a_fault_only_where_no_loader_reads_it,
     warnings_leave_the_exit_status_alone,
     every_file_is_reported,
     a_directory_is_taken_for_a_bundle,
@@ -208,6 +210,33 @@ fn a_stray_version_table_crashes_the_loader_and_is_a_fault() {
     dir.write("app", bytes);
     assert_eq!(dir.exec("app").status.code(), None);
     dir.elfpatch(["check", "app"]).fails(1, "[versions]");
+}
+
+fn versions_from_a_name_with_a_token_stop_the_loader_and_are_a_fault() {
+    let dir = Dir::new();
+    dir.write("x.c", "int x(void) { return 0; }");
+    dir.write("main.c", "int x(void); int main(void) { return x(); }");
+    dir.write("versions", "V1 { x; };");
+    let build = |flags: &str| {
+        dir.cc("libx.so", &format!("-shared -fPIC x.c -Wl,-soname,$ORIGIN/libx.so {flags}"));
+        dir.cc("app", "main.c libx.so");
+    };
+    build("");
+    dir.exec("app").ok();
+    dir.elfpatch(["check", "app"]).ok();
+    build("-Wl,--version-script,versions");
+    assert!(!dir.exec("app").status.success());
+    dir.elfpatch(["check", "app"]).fails(1, "[version-library]");
+}
+
+fn a_run_path_is_a_fault_only_where_no_loader_reads_it() {
+    let dir = Dir::new();
+    dir.write("main.c", SOURCE);
+    dir.cc("static", "main.c -static-pie -Wl,-rpath,/opt");
+    assert!(!dir.exec("static").status.success());
+    dir.elfpatch(["check", "static"]).fails(1, "[static-run-path]");
+    dir.cc("loaded", "main.c -pie -fPIE -Wl,--no-dynamic-linker,-rpath,/opt");
+    dir.elfpatch(["check", "loaded"]).ok();
 }
 
 fn warnings_leave_the_exit_status_alone() {

@@ -7,6 +7,7 @@ tests![
     gives_the_reason_or_the_places_tried,
     repeats_are_shown_only_with_all,
     the_flag_replaces_the_environments_library_path,
+    the_way_out_fits_what_is_missing,
     nothing_is_executed,
     bad_arguments_are_named,
 ];
@@ -49,6 +50,19 @@ fn the_flag_replaces_the_environments_library_path() {
     tree(&["tree", "--library-path", "", "app"]).fails(1, "libx.so");
 }
 
+fn the_way_out_fits_what_is_missing() {
+    let dir = Dir::new();
+    program(&dir, "foreign", "-Wl,--dynamic-linker,/absent/ld.so");
+    dir.elfpatch(["tree", "foreign"]).fails(1, "`elfpatch set-interpreter`");
+
+    library(&dir, "lib/libx.so", "");
+    program(&dir, "app", "lib/libx.so");
+    dir.write("lib/libx.so", "INPUT(libx.so.1)");
+    dir.elfpatch(["tree", "--library-path", "lib", "app"])
+        .fails(1, "`elfpatch rpath add`")
+        .prints("unusable: it is not an ELF file\n");
+}
+
 fn nothing_is_executed() {
     let dir = Dir::new();
     dir.write("mark.c", "#include <stdio.h>\nint main() { return !fopen(\"ran\", \"w\"); }");
@@ -70,5 +84,8 @@ fn bad_arguments_are_named() {
         dir.elfpatch([command, "text"]).fails(1, "text: not an ELF file");
         dir.elfpatch([command, "gone"]).fails(1, "gone: cannot open");
     }
+    dir.write("unlinked.c", "int x;");
+    dir.cc("unlinked.o", "-c unlinked.c");
+    dir.elfpatch(["tree", "unlinked.o"]).fails(1, "unlinked.o: is an object");
     dir.elfpatch(["tree", "--root", "text", ELFPATCH]).fails(1, "text: cannot use it as the root");
 }

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anstyle::{AnsiColor, Style};
+use elfpatch_patcher::Kind;
 use elfpatch_patcher::inspect::{Dependency, Place, Reason, Resolution, Resolver, Tree};
 use serde_json::{Value, json};
 
@@ -48,10 +49,16 @@ pub fn run(args: Args, ui: &Ui) -> Outcome {
         .root(args.root.unwrap_or_else(|| "/".into()))
         .library_path(library_path.unwrap_or_default().into_encoded_bytes())
         .resolve(&args.file)?;
+    let (file, first) = (path_text(&args.file), &tree.objects[0]);
+    if first.info.kind == Kind::Other {
+        return Err(Failure::Error(format!(
+            "{file}: is an object, core or debug file; name a linked program or shared library"
+        )));
+    }
     if args.json {
         ui.json(&to_json(&tree))?;
     } else {
-        ui.line(path_text(&args.file))?;
+        ui.line(&file)?;
         Printer { tree: &tree, all: args.all, ui }.branches(0, "")?;
     }
 
@@ -62,8 +69,11 @@ pub fn run(args: Args, ui: &Ui) -> Outcome {
     if unmet.is_empty() {
         return Ok(());
     }
-    let (file, unmet) = (path_text(&args.file), unmet.join(", "));
-    let way_out = "install what is missing, or point to it with `elfpatch rpath add`";
+    let lacks_loader =
+        first.info.interpreter.as_ref().is_some_and(|path| unmet.contains(&text(path)));
+    let command = if lacks_loader { "set-interpreter" } else { "rpath add" };
+    let way_out = format!("install what is missing, or point to it with `elfpatch {command}`");
+    let unmet = unmet.join(", ");
     Err(Failure::Error(format!("{file}: would not load: no usable {unmet}; {way_out}")))
 }
 

@@ -3,6 +3,7 @@
 mod check;
 mod newest;
 mod resolve;
+mod token;
 
 pub use check::{Finding, Verdict, check, check_file};
 pub use newest::newest_version;

@@ -138,7 +138,8 @@ impl<'a> Dynamic<'a> {
         if rpath.is_some_and(|rpath| rpath != list) {
             verdict.warn("ignored-rpath", "DT_RPATH is ignored, because there is a DT_RUNPATH");
         }
-        if self.has_flag(DT_FLAGS_1, DF_1_PIE) && self.image.segment(PT_INTERP).is_none() {
+        let has_loader = self.image.segment(PT_INTERP).is_some() || self.value(DT_NEEDED).is_some();
+        if self.has_flag(DT_FLAGS_1, DF_1_PIE) && !has_loader {
             verdict.fault("static-run-path", "a static PIE with a run path aborts as it starts");
         }
         // The loader ignores a run path that is empty as a whole.

@@ -11,6 +11,7 @@ use super::dynamic::{Dynamic, outside};
 use super::hash::sysv_hash;
 use super::symbols::Symbols;
 use super::verdict::{Checked, Verdict, require};
+use crate::inspect::token::has_token;
 
 const VERDAUX_SIZE: u64 = 8;
 const VERNAUX_SIZE: u64 = 16;
@@ -130,6 +131,12 @@ fn check_needs(dynamic: &mut Dynamic, indices: &mut Indices, verdict: &mut Verdi
         if !needed.contains(library) {
             let library = library.escape_ascii();
             let message = format_args!("it needs versions from {library}, but not that library");
+            verdict.fault("version-library", message);
+        } else if has_token(library) {
+            let library = library.escape_ascii();
+            let message = format_args!(
+                "it needs versions from {library}, but the loader expands that name only in DT_NEEDED"
+            );
             verdict.fault("version-library", message);
         }
         let mut versions = List::default();

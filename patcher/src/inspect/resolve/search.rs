@@ -10,6 +10,7 @@ use super::loader::{CACHE, Glibc, Loader, musl_entries};
 use super::root::Root;
 use super::tree::{Place, Reason};
 use crate::Info;
+use crate::inspect::token::after_token;
 
 pub struct Search<'a> {
     pub root: &'a Root,
@@ -154,13 +155,4 @@ impl Search<'_> {
             path => self.root.host(path),
         })
     }
-}
-
-/// What follows `TOKEN` or `{TOKEN}` at the start of the text.
-fn after_token<'a>(text: &'a [u8], token: &str) -> Option<&'a [u8]> {
-    if let Some(braced) = text.strip_prefix(b"{") {
-        return braced.strip_prefix(token.as_bytes())?.strip_prefix(b"}");
-    }
-    let rest = text.strip_prefix(token.as_bytes())?;
-    rest.first().is_none_or(|&next| !next.is_ascii_alphanumeric() && next != b'_').then_some(rest)
 }

@@ -13,7 +13,7 @@ use super::root::Root;
 use super::search::{Needer, Search, Step};
 use super::tree::{Dependency, Object, Reason, Resolution, Tree};
 use crate::error::cannot;
-use crate::{FileError, Info, Kind};
+use crate::{Error, FileError, Info, Kind};
 
 struct Walk<'a> {
     root: &'a Root,
@@ -124,6 +124,8 @@ impl Walk<'_> {
         }
         rustix::fs::access(&real_path, rustix::fs::Access::READ_OK).map_err(|_| Skip::Absent)?;
         let cause = match Info::read(&real_path) {
+            // Often a linker script. The error's own advice is for a file that the user named.
+            Err(FileError { error: Error::NotElf, .. }) => "it is not an ELF file".to_owned(),
             Err(FileError { error, .. }) => error.to_string(),
             Ok(info) if info.machine != self.objects[0].info.machine => match self.loader.glibc {
                 Some(_) => return Err(Skip::WrongMachine),

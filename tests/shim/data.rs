@@ -7,6 +7,7 @@ tests![
     hipblaslt_is_sent_to_a_flat_directory,
     hipblaslt_is_left_to_find_its_gfx_directory,
     other_lookups_try_the_sandbox_then_its_parent,
+    other_layouts_are_found_too,
     lookups_pass_through_when_the_files_are_nowhere,
     files_under_a_vendor_prefix_are_read_from_the_sandbox,
     nothing_is_written_to_the_sandbox,
@@ -82,6 +83,17 @@ fn other_lookups_try_the_sandbox_then_its_parent() {
             &[directory; 2],
         );
     }
+}
+
+fn other_layouts_are_found_too() {
+    let rig = Rig::new();
+    rig.write("root/lib/amdgpu.ids", "flat");
+    rig.write("root/lib/llvm/amdgcn/bitcode/ocml.bc", "");
+    rig.expect(
+        "fopen64 /usr/share/libdrm/amdgpu.ids fopen /opt/amdgpu/share/libdrm/amdgpu.ids \
+         getenv HIP_DEVICE_LIB_PATH",
+        &["flat", "flat", "~/root/lib/llvm/amdgcn/bitcode"],
+    );
 }
 
 fn lookups_pass_through_when_the_files_are_nowhere() {

@@ -75,6 +75,10 @@ fn strict_refuses_a_vendor_library_that_the_sandbox_lacks() {
         rig.library(path);
     }
     rig.expect("dlopen libhiprtc.so.6", &["~/app/own/libhiprtc.so.6"]);
+    for name in ["librocroller.so.1", "librocdecode.so", "libmigraphx.so"] {
+        let refusal = missing(&format!("~/root/lib/{name}"));
+        rig.expect(&format!("ELFPATCH_STRICT=1 dlopen {name}"), &[&refusal]);
+    }
     rig.expect(
         "ELFPATCH_STRICT=1 dlopen libhiprtc.so.6 dlopen /opt/rocm/lib/libother.so \
          dlopen librccl.so dlopen libibverbs.so load ~/app/own/libhiprtc.so.6 dlopen libhiprtc.so.6",

@@ -7,5 +7,5 @@ mod gfx;
 mod usage;
 
 pub use error::Error;
-pub use gfx::{Family, Missing, Packaging, Selection, Target, UnknownTarget};
+pub use gfx::{Missing, Packaging, Selection, Target, UnknownTarget};
 pub use usage::{Share, Usage};

@@ -100,16 +100,9 @@ impl Shim {
         self.parts().renames
     }
 
-    /// The library, for the machine that this crate was built for.
-    ///
-    /// It is empty on a machine for which the shim is not written: see [`Shim::try_bytes`].
-    pub fn bytes(self) -> &'static [u8] {
-        self.parts().bytes
-    }
-
-    /// Like [`Shim::bytes`], with an error to show where there are none.
+    /// The library, for the machine that this crate was built for, if the shim is written for it.
     pub fn try_bytes(self) -> Result<&'static [u8], NotEmbedded> {
-        Some(self.bytes()).filter(|bytes| !bytes.is_empty()).ok_or(NotEmbedded(self))
+        Some(self.parts().bytes).filter(|bytes| !bytes.is_empty()).ok_or(NotEmbedded(self))
     }
 }
 

@@ -171,7 +171,7 @@ fn a_broken_library_in_the_sandbox_is_the_loaders_error() {
 }
 
 fn the_cuda_shim_has_its_own_prefixes() {
-    let rig = Rig::build(Shim::Cuda, Shim::Cuda.bytes(), "cc");
+    let rig = Rig::build(Shim::Cuda, Shim::Cuda.try_bytes().unwrap(), "cc");
     rig.library("root/lib/libcudnn.so.9");
     rig.write("root/nvvm/libdevice/libdevice.10.bc", "bitcode");
     rig.write("root/lib/rocblas/library/kernels", "");

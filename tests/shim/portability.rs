@@ -30,7 +30,7 @@ fn every_hook_works_on_glibc_2_17() {
     let sysroot = sysroot.trim_end();
     let compiler =
         format!("cc --sysroot={sysroot} -B{sysroot}/usr/lib64 -L{sysroot}/lib64 -DO_TMPFILE=0");
-    let mut rig = Rig::build(Shim::Rocm, Shim::Rocm.bytes(), &compiler);
+    let mut rig = Rig::build(Shim::Rocm, Shim::Rocm.try_bytes().unwrap(), &compiler);
     rig.launcher = Some(tool("glibc-2.17-run"));
     try_every_hook(&rig);
 }

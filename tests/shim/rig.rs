@@ -29,10 +29,10 @@ impl Rig {
         static BUILT: OnceLock<[Vec<u8>; 3]> = OnceLock::new();
         let files = ["app/host", &format!("app/{VENDOR}"), "app/unpatched.so"];
         let built = BUILT.get_or_init(|| {
-            let rig = Self::build(Shim::Rocm, Shim::Rocm.bytes(), "cc -fexceptions");
+            let rig = Self::build(Shim::Rocm, Shim::Rocm.try_bytes().unwrap(), "cc -fexceptions");
             files.map(|file| rig.read(file))
         });
-        let rig = Self::empty(Shim::Rocm, Shim::Rocm.bytes(), "cc");
+        let rig = Self::empty(Shim::Rocm, Shim::Rocm.try_bytes().unwrap(), "cc");
         for (file, bytes) in files.iter().zip(built) {
             rig.write(format!("{file}.new"), bytes);
         }

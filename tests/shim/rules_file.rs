@@ -89,7 +89,9 @@ fn a_bad_file_is_reported_as_the_host_would_and_counts_for_nothing() {
     let late_fault =
         [&b"elfpatch-rules 1\nenv DATA rocblas\n"[..], &[b'\n'; 1000], b"oops"].concat();
     let texts = BAD.iter().map(|(text, _)| text.to_vec());
-    for text in texts.chain([late_fault, vec![b'#'; 3 << 20], Shim::Rocm.bytes().into()]) {
+    for text in
+        texts.chain([late_fault, vec![b'#'; 3 << 20], Shim::Rocm.try_bytes().unwrap().into()])
+    {
         rig.write(FILE, &text);
         let ran = rig.run("getenv DATA getenv ROCBLAS_TENSILE_LIBPATH");
         let error = Rules::parse(&text).unwrap_err();

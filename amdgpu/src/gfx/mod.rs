@@ -5,7 +5,7 @@ mod packaging;
 mod selection;
 mod target;
 
-pub use family::Family;
+use family::Family;
 pub use packaging::Packaging;
 pub use selection::{Missing, Selection};
 pub use target::Target;

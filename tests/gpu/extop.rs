@@ -9,6 +9,7 @@ use crate::support::{Dir, ELFPATCH, Ran, Run};
 tests![
     create_writes_what_amds_generator_writes,
     create_replaces_an_architecture_whole_in_every_format,
+    creates_that_run_at_once_lose_nothing,
     create_leaves_one_messagepack_form,
     create_expands_the_source_directory,
     create_names_what_is_wrong,
@@ -95,6 +96,18 @@ fn create_replaces_an_architecture_whole_in_every_format() {
         let file = format!("hipblasltExtOpLibrary.{extension}");
         assert_eq!(summary(&dir, &file), "gfx942:abc gfx90a:y");
     }
+}
+
+fn creates_that_run_at_once_lose_nothing() {
+    let dir = Dir::new();
+    let architectures = Vec::from_iter((0..16).map(|n| format!("gfx110{n:x}")));
+    architectures.iter().for_each(|arch| meta(&dir, "a", arch));
+    std::thread::scope(|scope| {
+        for arch in &architectures {
+            scope.spawn(|| create(&dir, arch, "").ok());
+        }
+    });
+    assert_eq!(show(&dir, ZLIB).as_object().unwrap().len(), architectures.len());
 }
 
 fn create_leaves_one_messagepack_form() {
@@ -197,7 +210,7 @@ fn damaged_libraries_are_named() {
     bomb.write_all(&vec![0; 17 << 20]).unwrap();
     let dir = Dir::new();
     for (file, bytes, cause) in [
-        ("a.dat", ONE_KERNEL[..40].to_vec(), "not a valid .dat file"),
+        ("a.dat", ONE_KERNEL[..40].to_vec(), "not a valid .dat file: it is cut short"),
         ("a.dat", [ONE_KERNEL, b"x"].concat(), "more data behind its end"),
         ("a.dat", b"\x81\xa1a".repeat(100_000), "not a valid .dat file"),
         ("a.dat.zlib", bomb.finish().unwrap(), "limit of 16 MiB"),
@@ -217,4 +230,6 @@ fn a_failed_write_keeps_the_old_library() {
     dir.tool("bash", ["-c", script, ELFPATCH]).fails(1, "cannot write");
     assert_eq!(dir.read(DAT), ONE_KERNEL);
     assert_eq!(dir.root().read_dir().unwrap().count(), 2);
+    let ran = extop(&dir, &format!("merge {DAT} -o absent/a.dat")).fails(1, "absent/a.dat");
+    assert!(!ran.stderr.contains(".tmp"), "{ran}");
 }

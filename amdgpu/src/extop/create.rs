@@ -1,8 +1,9 @@
 //! Building a library from the meta files that hipBLASLt's kernel generators write.
 
 use std::borrow::Cow;
+use std::env;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use serde_json::{Map, Value, json};
 
@@ -54,6 +55,10 @@ pub fn create(kernels: Library, directory: &Path, format: Format) -> Result<Crea
         Format::Dat | Format::DatZlib => &[Format::DatZlib, Format::Dat][..],
         _ => &[format],
     };
+    fs::create_dir_all(directory).map_err(Error::io(directory, "create"))?;
+    // A parallel build adds each architecture from a process of its own. Where the file system
+    // cannot lock a directory, as NFS cannot, they must take turns by themselves.
+    let _turn = File::open(directory).and_then(|lock| lock.lock().map(|()| lock));
     let existing: Vec<_> = forms.iter().map(path_of).filter(|path| path.exists()).collect();
     let library = match existing.first() {
         Some(path) => {
@@ -65,7 +70,6 @@ pub fn create(kernels: Library, directory: &Path, format: Format) -> Result<Crea
     };
 
     let path = path_of(&format);
-    fs::create_dir_all(directory).map_err(Error::io(directory, "create"))?;
     library.write(&path, format)?;
     let removed = existing.into_iter().find(|other| *other != path);
     if let Some(other) = &removed {

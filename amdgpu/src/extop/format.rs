@@ -7,6 +7,7 @@ use std::path::Path;
 
 use flate2::Compression;
 use flate2::read::{ZlibDecoder, ZlibEncoder};
+use rmp_serde::decode::Error::{InvalidDataRead, InvalidMarkerRead};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -96,7 +97,10 @@ type Decoded = Result<Value, Box<dyn std::error::Error>>;
 fn from_msgpack(mut bytes: &[u8]) -> Decoded {
     let mut decoder = rmp_serde::Deserializer::new(&mut bytes);
     decoder.set_max_depth(MAX_DEPTH);
-    let value = Value::deserialize(&mut decoder)?;
+    let value = match Value::deserialize(&mut decoder) {
+        Err(InvalidMarkerRead(_) | InvalidDataRead(_)) => return Err("it is cut short".into()),
+        value => value?,
+    };
     if bytes.is_empty() { Ok(value) } else { Err("there is more data behind its end".into()) }
 }
 

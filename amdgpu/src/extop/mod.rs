@@ -134,9 +134,10 @@ fn groups(architectures: &Map<String, Value>) -> Result<Vec<Group<'_>>, &str> {
 
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let mut file = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(path.parent().unwrap_or(&path))?;
+    // Said of the directory, an error does not name a temporary file that nobody asked for.
+    let directory = path.parent().unwrap_or(&path).canonicalize()?;
+    let mode = Permissions::from_mode(0o666);
+    let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(directory)?;
     if let Ok(old) = fs::metadata(&path) {
         if !old.is_file() {
             return Err(io::Error::other("it is not a regular file"));

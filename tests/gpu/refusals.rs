@@ -5,8 +5,10 @@ use crate::support::{Dir, ELFPATCH, Ran, repo};
 
 tests![
     a_target_without_code,
+    a_target_that_only_spirv_would_serve,
     other_references_into_a_library,
     other_references_into_a_fixed_program,
+    a_static_program,
     data_that_no_wrapper_names,
     data_appended_to_the_file,
     a_failed_write,
@@ -35,6 +37,15 @@ fn a_target_without_code() {
     untouched(&dir, "gfx11000", "libgpu.so").fails(2, "`gfx11000` is not a GPU target");
 }
 
+fn a_target_that_only_spirv_would_serve() {
+    let (dir, bundle) = (Dir::new(), Bundle::new(&["gfx1100", "amdgcnspirv"], 100));
+    dir.write("a.co", bundle.plain());
+    untouched(&dir, "gfx1103", "a.co").fails(1, "no code for gfx1103 (it has gfx1100); its SPIR-V");
+    dir.elfpatch(["slim", "--gfx", "none", "a.co"]).ok();
+    assert!(dir.read("a.co") == bundle.only(&["amdgcnspirv"]).plain());
+    untouched(&dir, "gfx1103", "a.co").ok().prints("nothing to drop");
+}
+
 /// Assembles the bundles with `extra` behind each, where the local label `NAME` is in reach.
 fn objects_with(dir: &Dir, extra: &str) -> String {
     let embed = repo("fixtures/gpu/embed.S");
@@ -53,7 +64,15 @@ fn other_references_into_a_library() {
         (".globl inside; inside = NAME + 5000", "", "the exported symbol inside"),
     ];
     if cfg!(target_arch = "x86_64") {
-        cases.push((".text; lea NAME(%rip), %rax", "", "the code at 0x"));
+        let code = [
+            ".text; lea NAME(%rip), %rax",
+            ".text; lea NAME + 9000(%rip), %r9",
+            ".text; movzbl NAME + 3(%rip), %eax",
+            ".text; mov NAME + 9000(%rip), %rdx",
+            // With this much code, only the start of a bundle counts.
+            ".text; .fill 1 << 20, 1, 0x90; lea NAME + 24(%rip), %rax",
+        ];
+        cases.extend(code.map(|extra| (extra, "", "the code at 0x")));
     }
     for (extra, flags, cause) in cases {
         link_library(&dir, &format!("{} {flags}", objects_with(&dir, extra)));
@@ -63,7 +82,7 @@ fn other_references_into_a_library() {
 
 fn other_references_into_a_fixed_program() {
     let dir = Dir::new();
-    let mut cases = vec![(".data; .balign 8; .quad NAME + 32", "the pointer at 0x")];
+    let mut cases = vec![(".data; .balign 8; .quad NAME + 9000", "the pointer at 0x")];
     if cfg!(target_arch = "x86_64") {
         cases.push((".text; mov $NAME, %edi", "the code at 0x"));
     }
@@ -71,6 +90,14 @@ fn other_references_into_a_fixed_program() {
         dir.cc("count", &format!("-fno-pie -no-pie @gpu/count.c {}", objects_with(&dir, extra)));
         untouched(&dir, "gfx1100", "count").fails(1, cause);
     }
+}
+
+fn a_static_program() {
+    let dir = Dir::new();
+    dir.write("start.c", "void _start(void) {}");
+    let objects = objects(&dir, &plain(&Bundle::three()), "");
+    dir.cc("static", &format!("-static -nostdlib start.c {objects}"));
+    untouched(&dir, "gfx1100", "static").fails(1, "statically linked; use the file as it is");
 }
 
 fn data_that_no_wrapper_names() {

@@ -30,6 +30,8 @@ tests![
     edits_work_before_and_after,
     a_file_that_patchelf_edited_can_be_slimmed,
     less_than_a_page_is_still_dropped,
+    code_stays_aligned_wherever_the_host_entry_lies,
+    gfx_may_be_given_several_times,
     none_leaves_the_host_entry,
     standalone_bundles_are_slimmed,
     the_file_is_replaced_by_rename,
@@ -236,6 +238,22 @@ fn less_than_a_page_is_still_dropped() {
     assert_eq!(dir.read("libgpu.so").len(), before);
     dir.elfpatch(["check", "libgpu.so"]).ok();
     assert!(loaded(&dir) == [bundle.only(&["gfx90a"]).aligned(1)]);
+}
+
+fn code_stays_aligned_wherever_the_host_entry_lies() {
+    let (dir, bundle) = (Dir::new(), Bundle::new(TARGETS, 5_001));
+    let mut bytes = bundle.plain();
+    bytes[32..40].copy_from_slice(&333_u64.to_le_bytes());
+    dir.write("a.co", bytes);
+    slim(&dir, "gfx1100 a.co");
+    assert!(dir.read("a.co") == bundle.only(&["gfx1100"]).plain());
+}
+
+fn gfx_may_be_given_several_times() {
+    let dir = library(&plain(&Bundle::three()));
+    dir.elfpatch(["slim", "--gfx", "none", "--gfx", "all", "libgpu.so"]).fails(2, "`none`");
+    slim(&dir, "gfx1100 --gfx gfx90a libgpu.so");
+    assert_loads(&dir, &Bundle::three(), &["gfx1100", "gfx90a"]);
 }
 
 fn none_leaves_the_host_entry() {

@@ -102,8 +102,9 @@ impl Bundle {
     ) -> io::Result<()> {
         let start = self.room.start;
         let kept: Vec<_> = self.entries.iter().filter(|entry| entry.is_kept(selection)).collect();
-        // The code stays as aligned as it was, up to a page.
-        let offsets = self.entries.iter().fold(PAGE as u64, |bits, entry| bits | entry.offset);
+        // The code stays as aligned as it was, up to a page. An empty entry may lie anywhere.
+        let filled = self.entries.iter().filter(|entry| entry.size > 0);
+        let offsets = filled.fold(PAGE as u64, |bits, entry| bits | entry.offset);
         let layout = Layout::new(&kept, 1 << offsets.trailing_zeros());
         let mut end = start + self.stored;
 

@@ -3,10 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use elfpatch_amdgpu::Selection;
 use elfpatch_amdgpu::extop::{self, Format, Library};
 
-use super::judge;
+use super::{Gpus, judge};
 use crate::failure::Outcome;
 use crate::ui::Ui;
 
@@ -90,9 +89,8 @@ struct Show {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  elfpatch extop select --gfx gfx1100 hipblasltExtOpLibrary.dat")]
 struct Select {
-    /// The GPUs to keep: targets or families separated by commas, `all` or `none`
-    #[arg(long)]
-    gfx: Selection,
+    #[command(flatten)]
+    gpus: Gpus,
 
     /// A .dat, .dat.zlib, YAML or JSON library
     file: PathBuf,
@@ -187,7 +185,8 @@ fn show(args: Show, ui: &Ui) -> Outcome {
     })
 }
 
-fn select(Select { gfx, file, output }: Select, ui: &Ui) -> Outcome {
+fn select(Select { gpus, file, output }: Select, ui: &Ui) -> Outcome {
+    let gfx = gpus.selection()?;
     let mut library = Library::read(&file)?;
     judge(&gfx, &file, &library.targets())?.iter().for_each(|missing| ui.warn(missing));
     library.retain(&gfx);

@@ -13,7 +13,7 @@ use elfpatch_amdgpu::{Missing, Selection, Target};
 
 pub use show::show;
 
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::ui::Ui;
 
 /// The version of the `--json` output. Fields may be added without changing it.
@@ -36,6 +36,19 @@ impl Command {
     }
 }
 
+#[derive(clap::Args)]
+struct Gpus {
+    /// The GPUs to keep: targets or families separated by commas, `all` or `none`
+    #[arg(long, required = true)]
+    gfx: Vec<String>,
+}
+
+impl Gpus {
+    fn selection(&self) -> Outcome<Selection> {
+        self.gfx.join(",").parse().map_err(|error| Failure::Usage(format!("--gfx: {error}")))
+    }
+}
+
 /// Fails if a file that has code for these targets cannot serve `--gfx`, or returns the warnings.
 fn judge(gfx: &Selection, file: &Path, has: &BTreeSet<Target>) -> Result<Vec<Missing>, Missing> {
     let findings = gfx.judge([(file.display(), has)]).into_iter();
@@ -49,6 +62,6 @@ fn why_left_alone(kind: Kind) -> Option<&'static str> {
         Kind::CodeObject => "it is a code object for one target",
         Kind::Kpack => "its GPU code is in .kpack archives, one for each target",
         Kind::Nvidia => "its GPU code is NVIDIA's",
-        _ => "no AMD GPU code (it has no .hip_fatbin section)",
+        _ => "no AMD GPU code was found (no section header names .hip_fatbin)",
     })
 }

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use elfpatch_amdgpu::fatbin::{self, Inventory, Kind};
+use elfpatch_amdgpu::fatbin::{self, Inventory, Kind, Slimmed};
 use elfpatch_amdgpu::{Missing, Selection};
 use elfpatch_patcher::Options;
 use indicatif::DecimalBytes;
 
-use super::{judge, why_left_alone};
+use super::{Gpus, judge, why_left_alone};
 use crate::commands::edit::target::Target;
 use crate::failure::{Failure, Outcome};
 use crate::ui::Ui;
@@ -19,9 +19,8 @@ use crate::ui::Ui;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  elfpatch slim --gfx gfx1100 runtime/lib/librocblas.so.4")]
 pub struct Args {
-    /// The GPUs to keep: targets or families separated by commas, `all` or `none`
-    #[arg(long)]
-    gfx: Selection,
+    #[command(flatten)]
+    gpus: Gpus,
 
     /// Also compress what is kept (CCOB v2, zstd), which needs ROCm 6.2 or later to run
     #[arg(long)]
@@ -32,9 +31,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args, ui: &Ui) -> Outcome {
-    let options = args.target.options()?;
+    let (gfx, options) = (args.gpus.selection()?, args.target.options()?);
     let mut outcome = Ok(());
-    for (path, result) in args.target.each(|path| slim(path, &args, &options)) {
+    for (path, result) in args.target.each(|path| slim(path, &gfx, &args, &options)) {
         match result {
             Ok((warnings, summary)) => {
                 warnings.iter().for_each(|missing| ui.warn(missing));
@@ -50,17 +49,35 @@ pub fn run(args: Args, ui: &Ui) -> Outcome {
 }
 
 /// Returns the warnings, and what became of the file.
-fn slim(path: &Path, args: &Args, options: &Options) -> Outcome<(Vec<Missing>, String)> {
+fn slim(
+    path: &Path,
+    gfx: &Selection,
+    args: &Args,
+    options: &Options,
+) -> Outcome<(Vec<Missing>, String)> {
     let inventory = Inventory::read(path)?;
     if inventory.kind == Kind::Other {
         let why = "not an ELF file or an offload bundle; name a library, program or code object";
         return Err(Failure::Error(format!("{}: {why}", path.display())));
     }
-    let warnings = judge(&args.gfx, path, &inventory.targets())?;
-    let slimmed = fatbin::slim(path, &args.gfx, args.compress, options)?;
+    let warnings = judge_compiled(gfx, path, &inventory)?;
+    let slimmed = fatbin::slim(path, gfx, args.compress, options)?;
+    Ok((warnings, summary(gfx, args, &inventory, slimmed)))
+}
 
+/// SPIR-V does not count here, or a mistyped target would drop all the compiled code.
+fn judge_compiled(gfx: &Selection, path: &Path, inventory: &Inventory) -> Outcome<Vec<Missing>> {
+    let mut targets = inventory.targets();
+    let way_out = match targets.remove(&elfpatch_amdgpu::Target::SPIRV) {
+        true => "; its SPIR-V is always kept, so to rely on that, leave the name out or say `none`",
+        false => "",
+    };
+    judge(gfx, path, &targets).map_err(|missing| Failure::Error(format!("{missing}{way_out}")))
+}
+
+fn summary(gfx: &Selection, args: &Args, inventory: &Inventory, slimmed: Slimmed) -> String {
     let writing = &args.target.writing;
-    let dropped = inventory.bytes.iter().filter(|&(&target, _)| !args.gfx.keeps(target));
+    let dropped = inventory.bytes.iter().filter(|&(&target, _)| !gfx.keeps(target));
     let mut summary = match why_left_alone(inventory.kind) {
         Some(why) => format!("left alone: {why}"),
         None if !slimmed.changed => "nothing to drop".to_owned(),
@@ -77,5 +94,5 @@ fn slim(path: &Path, args: &Args, options: &Options) -> Outcome<(Vec<Missing>, S
         summary
             .extend(dropped.map(|(gfx, &bytes)| format!("\n  - {gfx}, {}", DecimalBytes(bytes))));
     }
-    Ok((warnings, summary))
+    summary
 }

@@ -3,6 +3,10 @@
 //! The section must be a row of parts that are reached only through known pointers. The parts are
 //! rewritten and packed, the pointers follow them, and the room that is won leaves the file but
 //! stays in the address space, so no other address changes.
+//!
+//! This is public only for `elfpatch-amdgpu`, and may change in any release.
+
+#![doc(hidden)]
 
 mod gap;
 mod references;

@@ -8,7 +8,7 @@ use super::{Moves, Subject, Write};
 use crate::elf::dynamic::Dynamic;
 use crate::elf::symbols::{Sym, Symbols};
 use crate::elf::{Address, Elf, Offset, Place, Record};
-use crate::error::{Error, Result, malformed};
+use crate::error::{Result, malformed};
 use crate::report::Text;
 
 const WORD: u64 = 8;
@@ -34,7 +34,8 @@ struct Reference {
 
 impl<'a> References<'a> {
     pub fn read(file: &Elf<'a>, section: Subject<'a>, pointers: &[u64]) -> Result<Self> {
-        let dynamic = Dynamic::read(file)?.ok_or(Error::Static)?;
+        let dynamic =
+            Dynamic::read(file)?.ok_or_else(|| section.refuse("it is statically linked"))?;
         let symbols = Symbols::read(file, &dynamic)?;
         let inside = |address| section.place.addresses().contains(&address);
 

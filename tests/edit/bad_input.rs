@@ -1,6 +1,6 @@
 //! Files that cannot be edited, and arguments that make no sense.
 
-use super::sample::{sample, tagged};
+use super::sample::{interpreter, sample, tagged};
 
 tests![
     each_unusable_file_gets_its_own_error,
@@ -76,8 +76,7 @@ fn a_symbol_section_that_hides_symbols_is_refused() {
 
 fn the_dynamic_loader_is_refused() {
     let dir = sample();
-    let loader =
-        goblin::elf::Elf::parse(&dir.read("program")).unwrap().interpreter.unwrap().to_owned();
+    let loader = interpreter(&dir);
     dir.write("loader", std::fs::read(loader).unwrap());
     dir.refuses("rpath set /a", "loader", "is the dynamic loader");
 }

@@ -17,6 +17,7 @@ tests![
     a_shim_among_the_files_is_skipped,
     a_shim_for_another_machine_is_refused,
     a_sandbox_that_a_run_path_cannot_spell_is_refused,
+    a_file_that_has_the_other_shim_is_refused,
     a_dry_run_writes_no_shim,
 ];
 
@@ -130,6 +131,12 @@ fn a_shim_for_another_machine_is_refused() {
 
 fn a_sandbox_that_a_run_path_cannot_spell_is_refused() {
     runtime().refuses("interpose --shim rocm --sandbox a:b", LIBRARY, "cannot spell");
+}
+
+fn a_file_that_has_the_other_shim_is_refused() {
+    let dir = runtime();
+    dir.patch_twice("interpose --shim rocm", LIBRARY);
+    dir.refuses("interpose --shim cuda", LIBRARY, "go to the rocm shim already");
 }
 
 fn a_dry_run_writes_no_shim() {

@@ -4,6 +4,7 @@ mod bad_input;
 mod faults;
 mod identity;
 mod interpose;
+mod mixed;
 mod needed;
 mod rename;
 mod rename_map;
@@ -11,4 +12,6 @@ mod run_path;
 mod sample;
 mod writing;
 
-modules![bad_input, faults, identity, interpose, needed, rename, rename_map, run_path, writing];
+modules![
+    bad_input, faults, identity, interpose, mixed, needed, rename, rename_map, run_path, writing
+];

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use super::sample::{UNEDITED, output, readelf, sample, tagged};
+use super::sample::{UNEDITED, interpreter, output, readelf, sample, tagged};
 use crate::support::Dir;
 
 tests![
@@ -68,6 +68,11 @@ fn a_replaced_library_takes_its_version_needs_along() {
         dir.cc(&format!("lib{name}.so"), &format!("-shared -fPIC @edit/library.c {flags}"));
     }
     dir.cc("program", "@edit/program.c libold.so -Wl,-rpath,$ORIGIN");
+    dir.refuses(
+        "replace-needed libold.so $ORIGIN/libnew.so",
+        "program",
+        "could not match symbol versions",
+    );
     let ran = dir.patch_twice("replace-needed --strict libold.so libnew.so", "program");
     assert_eq!(ran.stderr, "");
     assert!(readelf(&dir, "-V", "program").contains("File: libnew.so"));
@@ -110,8 +115,7 @@ fn a_soname_is_set_or_added() {
 
 fn a_longer_interpreter_starts_the_program() {
     let dir = sample();
-    let old =
-        goblin::elf::Elf::parse(&dir.read("program")).unwrap().interpreter.unwrap().to_owned();
+    let old = interpreter(&dir);
     let new = dir.path("a-loader-with-a-name-that-is-longer-than-the-old-one");
     dir.patch_twice(&format!("set-interpreter {}", new.display()), "program");
     assert!(dir.command(dir.path("program")).output().is_err(), "it started without its loader");

@@ -59,6 +59,11 @@ pub fn output(dir: &Dir) -> String {
     dir.exec("program").ok().stdout
 }
 
+/// The loader that starts `program`.
+pub fn interpreter(dir: &Dir) -> String {
+    goblin::elf::Elf::parse(&dir.read("program")).unwrap().interpreter.unwrap().to_owned()
+}
+
 /// What readelf prints. It must have no complaint.
 #[track_caller]
 pub fn readelf(dir: &Dir, option: &str, file: &str) -> String {

@@ -47,7 +47,7 @@ impl<'a> Draft<'a> {
             });
         let sections = file.sections.iter().map(|&header| {
             let anchor =
-                header.is_loaded().then(|| tables::anchor(&tables, header.place().offsets()));
+                header.has_contents().then(|| tables::anchor(&tables, header.place().offsets()));
             Anchored { header, anchor: anchor.flatten() }
         });
         let mut draft = Self {
@@ -146,15 +146,18 @@ impl<'a> Draft<'a> {
     /// Going by contents rather than by a mark, this knows the annex after `strip`, and takes over
     /// one that patchelf made.
     fn find_annex(&self, file: &Elf) -> Option<Segment> {
-        let last = file.loads().max_by_key(|load| load.address)?;
-        let range = last.place().offsets();
-        let roles = || {
-            self.tables
-                .iter()
-                .filter(|table| overlap(&table.offsets(), &range))
-                .map(|table| table.role)
-        };
+        let last =
+            file.loads().max_by_key(|load| load.address).filter(|_| file.loads().count() > 1)?;
+        let mut inside =
+            self.tables.iter().filter(|table| overlap(&table.offsets(), &last.place().offsets()));
+        // A linker may give a segment to the dynamic table alone, and to nothing else of ours.
         let moved_dynamic = self.index_of(Role::OriginalDynamic).is_some();
+        let is_added = inside.any(|table| table.role != Role::Dynamic || moved_dynamic);
+        (is_added && self.holds_only_tables(file, last)).then_some(*last)
+    }
+
+    pub fn holds_only_tables(&self, file: &Elf, load: &Segment) -> bool {
+        let range = load.place().offsets();
         let is_padding = |gap: Range<Offset>| match file.bytes(gap) {
             // Without sections, zeros may be data.
             bytes if file.sections.is_empty() => {
@@ -163,15 +166,15 @@ impl<'a> Draft<'a> {
             // patchelf overwrites what it vacates with letters.
             bytes => bytes.iter().all(|byte| matches!(byte, 0 | b'X' | b'Z')),
         };
-        let is_annex = last.offset > Offset(0)
-            && file.loads().count() > 1
-            && last.file_size == last.memory_size
-            && !last.has(elf::PF_X)
-            // A linker may give a segment to the dynamic table alone, and to nothing else of ours.
-            && roles().any(|role| role != Role::Dynamic || moved_dynamic)
-            && !overlap(&file.section_table(), &range)
-            && !self.is_pinned(file, &range, Some(last))
-            && self.gaps(range.clone()).into_iter().all(is_padding);
-        is_annex.then_some(*last)
+        // patchelf puts the section headers in its segment too.
+        let mut gaps = self
+            .gaps(range.clone())
+            .into_iter()
+            .flat_map(|gap| uncovered(gap, &[file.section_table()]));
+        load.offset > Offset(0)
+            && load.file_size == load.memory_size
+            && !load.has(elf::PF_X)
+            && !self.is_pinned(file, &range, Some(load))
+            && gaps.all(is_padding)
     }
 }

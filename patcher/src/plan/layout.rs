@@ -7,7 +7,7 @@ use std::ops::Range;
 use object::elf;
 
 use super::draft::Draft;
-use super::moves::Moves;
+use super::moves::{self, Moves};
 use super::site::{Site, Step};
 use super::tables::{PROGRAM_HEADERS, Role};
 use super::tail::Tail;
@@ -23,6 +23,8 @@ pub(crate) struct Layout {
     pub places: Vec<Option<Place>>,
     /// The segments that hold the tables that are away from home.
     pub loads: Vec<Segment>,
+    /// The segments that are left with nothing in them, and go.
+    pub emptied: Vec<Segment>,
     pub sections_offset: Offset,
     /// Where the sections' names go, if they move.
     pub section_names: Option<Offset>,
@@ -61,6 +63,7 @@ impl Layout {
                 .map(|(table, &size)| Some(table.home?.part(0, size)).filter(|_| size > 0))
                 .collect(),
             loads: Vec::new(),
+            emptied: moves::emptied(file, draft, &moves.away),
             sections_offset: file.header.sections_offset,
             section_names: None,
             payload: None,

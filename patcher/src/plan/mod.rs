@@ -59,7 +59,7 @@ pub(crate) fn plan<'a>(file: &Elf<'a>, edits: &'a Edits) -> Result<Plan<'a>> {
     if let Some(original) = &original {
         let mut linkage = Linkage::new(file, original, &draft);
         before = Inputs::of(&linkage);
-        needed::edit(edits, &mut linkage, &mut report);
+        needed::edit(edits, &mut linkage, &mut report)?;
         symbols::edit(original, edits, &mut linkage, &mut report)?;
         run_path::edit(file, &original.dynamic, edits, &mut linkage, &mut report);
         settings::edit_dynamic(&original.dynamic, edits, &mut linkage, &mut report);

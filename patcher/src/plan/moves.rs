@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::draft::Draft;
-use super::tables::{PROGRAM_HEADERS, Role};
+use super::tables::{PROGRAM_HEADERS, Role, Table};
 use crate::elf::{Elf, Offset, Segment, limits, overlap};
 use crate::error::Result;
 
@@ -28,7 +28,10 @@ impl Moves {
         });
         let mut moves = Self {
             away: away.collect(),
-            sections: draft.sections.len() > file.sections.len(),
+            sections: draft.sections.len() > file.sections.len()
+                || draft
+                    .annex
+                    .is_some_and(|annex| overlap(&annex.place().offsets(), &file.section_table())),
             header_count: file.segments.len() as u64,
         };
         // Making room for a header may call for an annex, and so for one more header.
@@ -52,6 +55,25 @@ impl Moves {
             }
         }
     }
+}
+
+/// The segments that held only tables, all of which are leaving. `strip` would misalign them.
+pub(crate) fn emptied(file: &Elf, draft: &Draft, away: &[bool]) -> Vec<Segment> {
+    let is_emptied = |load: &Segment| {
+        let is_inside = |table: &Table| overlap(&table.offsets(), &load.place().offsets());
+        let mut inside =
+            draft.tables.iter().zip(away).filter(|(table, _)| is_inside(table)).peekable();
+        inside.peek().is_some()
+            && inside.all(|(table, &away)| away || table.size == 0)
+            && draft.holds_only_tables(file, load)
+    };
+    draft
+        .segments
+        .iter()
+        .map(|segment| segment.header)
+        .filter(Segment::is_load)
+        .filter(is_emptied)
+        .collect()
 }
 
 /// Whether `room`, right behind the program headers, holds only what can move.

@@ -6,9 +6,14 @@ use object::elf;
 use super::linkage::{Entry, Linkage};
 use crate::edits::{Edits, Position};
 use crate::elf::strings::Name;
+use crate::error::{Error, Result};
 use crate::report::{Report, Text, Warning};
 
-pub(crate) fn edit<'a>(edits: &'a Edits, linkage: &mut Linkage<'a>, report: &mut Report) {
+pub(crate) fn edit<'a>(
+    edits: &'a Edits,
+    linkage: &mut Linkage<'a>,
+    report: &mut Report,
+) -> Result<()> {
     let original: Vec<Name<'a>> = linkage.names(elf::DT_NEEDED).cloned().collect();
     let stored = |text: &[u8]| original.iter().find(|name| *name.text == *text);
     let name = |text: &'a [u8]| stored(text).cloned().unwrap_or_else(|| Name::new(text));
@@ -73,6 +78,16 @@ pub(crate) fn edit<'a>(edits: &'a Edits, linkage: &mut Linkage<'a>, report: &mut
         stays
     });
 
+    // The loader expands `$ORIGIN` in a needed name, and not in a version need's.
+    let mut renamed =
+        linkage.needs.iter().map(|need| &need.library).filter(|library| library.offset.is_none());
+    if let Some(library) = renamed.find(|library| library.text.contains(&b'$')) {
+        return Err(Error::InvalidEdit(format!(
+            "the loader could not match symbol versions to {}; keep the library's name, and add its directory to the run path",
+            Text(&library.text)
+        )));
+    }
+
     if !list.iter().map(|name| &name.text).eq(original.iter().map(|name| &name.text)) {
         let first =
             linkage.entries.iter().position(|entry| entry.tag == elf::DT_NEEDED).unwrap_or(0);
@@ -82,4 +97,5 @@ pub(crate) fn edit<'a>(edits: &'a Edits, linkage: &mut Linkage<'a>, report: &mut
             .splice(first..first, list.into_iter().map(|name| Entry::named(elf::DT_NEEDED, name)));
         changes.into_iter().for_each(|change| report.change(change));
     }
+    Ok(())
 }

@@ -81,7 +81,9 @@ fn follow(draft: &Draft, layout: &Layout, anchor: Anchor, size: u64) -> Option<P
 
 fn program_headers(file: &Elf, draft: &Draft, layout: &Layout) -> Vec<u8> {
     let headers = draft.segments.iter().filter_map(|&Anchored { header, anchor }| {
-        let Some(anchor) = anchor else { return Some(header) };
+        let Some(anchor) = anchor else {
+            return Some(header).filter(|header| !layout.emptied.contains(header));
+        };
         let place = follow(draft, layout, anchor, header.file_size)?;
         Some(if place == header.place() { header } else { header.at(place) })
     });
@@ -99,7 +101,8 @@ fn section_headers(file: &Elf, draft: &Draft, layout: &Layout) -> Vec<u8> {
         let Some(anchor) = anchor else { return header };
         let Some(Place { offset, address, size }) = follow(draft, layout, anchor, header.size)
         else {
-            return retired(header);
+            // patchelf takes the first section by offset for the start of a program's data.
+            return Section { offset: layout.sections_offset, ..retired(header) };
         };
         let most =
             if address == header.address { u64::MAX } else { draft.tables[anchor.table].align };

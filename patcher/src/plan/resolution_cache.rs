@@ -123,8 +123,9 @@ fn add(file: &Elf, note: Vec<u8>, draft: &mut Draft) -> Result<()> {
         align: 4,
         ..Section::default()
     };
-    match draft.sections.iter_mut().find(|section| section.header == super::render::retired(header))
-    {
+    let retired = super::render::retired(header);
+    let is_retired = |old: &Section| *old == Section { offset: old.offset, ..retired };
+    match draft.sections.iter_mut().find(|section| is_retired(&section.header)) {
         Some(retired) => *retired = Anchored { header, anchor: Some(anchor) },
         None => draft.add_section(file, header, anchor)?,
     }

@@ -4,7 +4,7 @@
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek};
 use std::ops::Deref;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, IntoRawFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -123,6 +123,16 @@ pub(crate) fn copy(mut from: &File, mut to: &File) -> io::Result<()> {
         }
     }
     to.set_len(size)
+}
+
+/// Closes a file that was written. NFS reports a full disk only here.
+pub(crate) fn close(file: File) -> io::Result<()> {
+    // SAFETY: the descriptor is open, and its owner has given it up.
+    if unsafe { libc::close(file.into_raw_fd()) } == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }
 
 /// A file in `dir` that vanishes unless it is [`link`]ed, if the system has such.

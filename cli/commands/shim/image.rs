@@ -77,7 +77,7 @@ impl Image {
         let mode = Permissions::from_mode(0o755);
         let mut file =
             tempfile::Builder::new().prefix(".elfpatch-").permissions(mode).tempfile_in(dir)?;
-        file.write_all(&self.bytes)?;
+        file.as_file_mut().write_all(&self.bytes)?;
         if sync {
             file.as_file().sync_all()?;
         }

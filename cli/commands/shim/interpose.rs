@@ -98,6 +98,12 @@ fn recipe(
     if Shim::ALL.iter().any(|shim| info.soname.as_deref() == Some(shim.soname().as_bytes())) {
         return Ok(None);
     }
+    let is_needed = |shim: &&Shim| info.needed.iter().any(|name| name == shim.soname().as_bytes());
+    if let Some(other) = Shim::ALL.iter().filter(|&&shim| shim != image.shim).find(is_needed) {
+        return Err(failed(format!(
+            "its calls go to the {other} shim already; start from the original file"
+        )));
+    }
     if info.machine != image.machine {
         let (ours, theirs) = (image.machine, info.machine);
         return Err(failed(format!(

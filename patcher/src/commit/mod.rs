@@ -7,7 +7,7 @@ mod replacement;
 mod source;
 
 use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::io::BufWriter;
 use std::path::Path;
 
 use attributes::Attributes;
@@ -157,13 +157,15 @@ fn edit_in_place(
     }
     journal::run(&source.file, recovery, sync).map_err(Error::Unfinished)?;
     let committed = journal::commit(&source.file, file, plan, sync);
-    committed.and(privileges.map_or(Ok(()), |privileges| privileges.apply(&source.file)))
+    committed.and(privileges.map_or(Ok(()), |privileges| privileges.apply(&source.file)))?;
+    sys::close(source.file).map_err(cannot("write the edit"))
 }
 
 /// Writes into an existing file, which may be a pipe.
 fn overwrite(output: &Path, old: &[u8], plan: &Plan) -> Result<()> {
     let mut out = BufWriter::new(File::create(output).map_err(cannot("open it for writing"))?);
-    plan.write_all(old, &mut out).and_then(|()| out.flush()).map_err(cannot("write it"))
+    let written = plan.write_all(old, &mut out).and_then(|()| Ok(out.into_inner()?));
+    written.and_then(sys::close).map_err(cannot("write it"))
 }
 
 fn write_new(

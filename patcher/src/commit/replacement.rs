@@ -46,7 +46,7 @@ impl Replacement {
             None => names().make_in(dir, |path| sys::link(&self.file, path))?.into_temp_path(),
         };
         // A program cannot be run while it is open for writing.
-        drop(self.file);
+        sys::close(self.file)?;
         temporary.persist(&self.destination)?;
         if sync { File::open(dir)?.sync_all() } else { Ok(()) }
     }

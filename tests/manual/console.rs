@@ -34,7 +34,9 @@ fn examples_print_what_the_docs_say() {
         pages.par_iter().map(|page| panic::catch_unwind(|| run_page(page))).collect();
     let faults: String = results.iter().flatten().map(String::as_str).collect();
     assert!(faults.is_empty(), "{faults}");
-    results.into_iter().filter_map(Result::err).for_each(|payload| panic::resume_unwind(payload));
+    if let Some(payload) = results.into_iter().find_map(Result::err) {
+        panic::resume_unwind(payload);
+    }
 }
 
 fn the_runner_notices_wrong_output_and_silent_failure() {

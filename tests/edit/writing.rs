@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
-use elfpatch_patcher::{Edits, Position, patch_bytes};
+use elfpatch_patcher::{Edits, Options, Position, patch_bytes, shrink};
 
 use super::sample::{HOOK, HOOKED, output, sample, tagged};
 use crate::support::{Dir, ELFPATCH};
@@ -17,6 +17,7 @@ tests![
     only_metadata_is_written,
     a_file_named_twice_is_edited_once,
     concurrent_edits_are_all_kept,
+    a_rewrite_does_not_undo_an_edit_made_while_it_read,
 ];
 
 fn a_copy_has_the_bytes_of_an_edit_in_place() {
@@ -107,4 +108,15 @@ fn concurrent_edits_are_all_kept() {
     needed.sort();
     assert_eq!(needed, names);
     dir.patch("check libhook.so").ok();
+}
+
+/// This is how `slim` replaces a file.
+fn a_rewrite_does_not_undo_an_edit_made_while_it_read() {
+    let dir = sample();
+    let path = dir.path("libsample.so");
+    let read = fs::File::open(&path).unwrap();
+    dir.patch(&format!("{HOOK} libsample.so")).ok();
+    let failure = shrink::replace_file(&path, &read, &Options::new(), |_| Ok(())).unwrap_err();
+    assert!(failure.to_string().contains("run the command again"), "{failure}");
+    assert_eq!(output(&dir), HOOKED);
 }

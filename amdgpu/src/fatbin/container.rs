@@ -5,8 +5,8 @@ use std::io::{self, Seek};
 use std::ops::Range;
 use std::path::Path;
 
-use elfpatch_patcher::shrink::{self, Parts};
-use elfpatch_patcher::{self as patcher, FileError, Options, replace_file};
+use elfpatch_patcher::shrink::{self, Parts, replace_file};
+use elfpatch_patcher::{self as patcher, FileError, Options};
 
 use super::bundle::Bundle;
 use super::contents::{BUNDLES, Contents};
@@ -67,9 +67,9 @@ impl<'a> Container<'a> {
         };
         let mut after = self.size;
         let written = match parts {
-            _ if !changed => shrink::leave(self.path, options),
+            _ if !changed => shrink::leave(self.path, &self.file, options),
             Some(parts) => parts.rewrite(LABEL_PREFIX, options, write).map(|size| after = size),
-            None => replace_file(self.path, options, |out| {
+            None => replace_file(self.path, &self.file, options, |out| {
                 write(0, out)?;
                 after = out.stream_position().map_err(|error| blame(0, "write", error))?;
                 Ok(())

@@ -101,9 +101,11 @@ pub fn patch_file(path: &Path, edits: &Edits, options: &Options) -> Result<Repor
 /// Replaces a file, or writes [`Options::output`], with what `write` puts in a new, empty one.
 ///
 /// The new file takes the name only once it is complete, and with the old one's mode, owner and
-/// extended attributes. A dry run does not call `write`.
+/// extended attributes. `read` is the file as the caller opened it: if another edit has replaced that
+/// since, this fails rather than undo it. A dry run does not call `write`.
 pub fn replace_file(
     path: &Path,
+    read: &File,
     options: &Options,
     write: impl FnOnce(&mut File) -> Result<(), Error>,
 ) -> Result<(), FileError> {
@@ -112,6 +114,11 @@ pub fn replace_file(
     }
     let output = separate_output(path, options);
     let source = Source::open(path, output.is_none()).map_err(|error| error.at(path))?;
+    if output.is_none() && !read.metadata().is_ok_and(|read| is_same_file(&read, &source.metadata))
+    {
+        let cause = "was edited by another process meanwhile; run the command again";
+        return Err(Error::Unsupported(cause.into()).at(path));
+    }
     write_new(&source, path, output, options, write)
 }
 

@@ -20,7 +20,8 @@ use std::path::{Path, PathBuf};
 
 use object::elf;
 
-use crate::commit::{Options, replace_file};
+use crate::commit::Options;
+pub use crate::commit::replace_file;
 use crate::elf::{Address, Elf, Offset, Place};
 use crate::error::{Error, FileError, Result, cannot};
 use crate::sys::{self, Mapped};
@@ -131,7 +132,9 @@ impl<'a> Parts<'a> {
             .and_then(|()| scan::check(self))
             .map_err(|error| error.at(path))?;
         let mut end = self.file.end();
-        replace_file(path, options, |out| self.write(out, write).map(|new| end = new))?;
+        replace_file(path, &self.source.input, options, |out| {
+            self.write(out, write).map(|new| end = new)
+        })?;
         Ok(end.0)
     }
 
@@ -166,12 +169,11 @@ impl<'a> Parts<'a> {
 }
 
 /// For a file with nothing to shrink: copies it, if `options` names an output.
-pub fn leave(path: &Path, options: &Options) -> Result<(), FileError> {
+pub fn leave(path: &Path, read: &File, options: &Options) -> Result<(), FileError> {
     if options.output.is_none() {
         return Ok(());
     }
-    let copy = |out: &mut File| sys::copy(&File::open(path)?, out);
-    replace_file(path, options, |out| copy(out).map_err(cannot("write")))
+    replace_file(path, read, options, |out| sys::copy(read, out).map_err(cannot("write")))
 }
 
 /// Each part's old address and new place, in order.

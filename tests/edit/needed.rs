@@ -10,6 +10,7 @@ tests![
     an_added_library_comes_first_and_wins_lookups,
     with_last_it_comes_last_and_loses_them,
     a_library_that_is_needed_already_moves,
+    spare_slots_that_only_the_section_covers_are_used,
     names_need_not_be_utf8,
     a_replaced_library_takes_its_version_needs_along,
     replacements_are_simultaneous,
@@ -49,6 +50,23 @@ fn a_library_that_is_needed_already_moves() {
     assert_eq!(tagged(&dir, "NEEDED", "program"), ["libc.so.6", "libsample.so"]);
     dir.patch_twice("add-needed --last libc.so.6", "program");
     assert_eq!(tagged(&dir, "NEEDED", "program"), ["libsample.so", "libc.so.6"]);
+}
+
+fn spare_slots_that_only_the_section_covers_are_used() {
+    use goblin::elf64::program_header::{PT_DYNAMIC, ProgramHeader, SIZEOF_PHDR};
+
+    let dir = with_rival();
+    let mut bytes = dir.read("program");
+    let elf = goblin::elf::Elf::parse(&bytes).unwrap();
+    let index = elf.program_headers.iter().position(|header| header.p_type == PT_DYNAMIC).unwrap();
+    let sizes = elf.header.e_phoff as usize
+        + index * SIZEOF_PHDR
+        + std::mem::offset_of!(ProgramHeader, p_filesz);
+    let used = 16 * elf.dynamic.unwrap().dyns.len() as u64;
+    bytes[sizes..][..16].copy_from_slice(&used.to_le_bytes().repeat(2));
+    dir.write("program", bytes);
+    dir.patch_twice("add-needed librival.so", "program");
+    assert_eq!(output(&dir), "rival 1 2 12 unset\n");
 }
 
 fn names_need_not_be_utf8() {

@@ -76,7 +76,14 @@ fn file_header(file: &Elf, draft: &Draft, layout: &Layout) -> Vec<u8> {
 fn follow(draft: &Draft, layout: &Layout, anchor: Anchor, size: u64) -> Option<Place> {
     let (table, place) = (&draft.tables[anchor.table], layout.places[anchor.table]?);
     let resized = table.home.is_none_or(|home| home.size != place.size);
-    Some(if resized && anchor.skip == 0 { place } else { place.part(anchor.skip, size) })
+    // A table's room may be more than its header said, and an edit may have used it.
+    let filled =
+        table.role == Role::Dynamic || table.role == Role::Interpreter && table.is_edited();
+    Some(if (resized || filled) && anchor.skip == 0 {
+        place
+    } else {
+        place.part(anchor.skip, size)
+    })
 }
 
 fn program_headers(file: &Elf, draft: &Draft, layout: &Layout) -> Vec<u8> {

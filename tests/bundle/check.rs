@@ -13,6 +13,7 @@ tests![
     each_kind_of_damage_is_found,
     symbols_and_versions_must_resolve,
     the_host_is_listed_and_judged_only_with_a_root,
+    this_machines_libraries_decide_no_fault,
     a_bad_record_is_named,
 ];
 
@@ -104,6 +105,18 @@ fn the_host_is_listed_and_judged_only_with_a_root() {
     with_root().fails(1, "it needs B_2.10 of libb.so.1, which the one in root lacks");
     dir.write("root/usr/lib/libb.so.1", versioned(&dir, "B_2.10"));
     with_root().ok();
+}
+
+fn this_machines_libraries_decide_no_fault() {
+    let dir = Dir::new();
+    // Most machines have the first, without the function, and none has the second.
+    for host in ["libz.so.1", "libabsent.so.1"] {
+        let source = "int newer(void); int f(void) { return newer(); }";
+        dir.write("liba.so", library_from(&dir, "liba.so", &[host], source, ""));
+        bundle(&dir, &format!("--host {host} liba.so")).ok();
+        check(&dir).ok().says("it counts on the host for newer; --root judges that");
+        dir.elfpatch(["check", "--root", "/", "out"]).fails(1, "out/lib/liba.so: ");
+    }
 }
 
 fn a_bad_record_is_named() {

@@ -8,6 +8,7 @@ use elfpatch_patcher::inspect::{Resolution, Tree};
 
 use super::Checker;
 use super::files::Loadable;
+use crate::manifest::is_system_library;
 
 /// How many symbols a finding names.
 const SHOWN: usize = 5;
@@ -59,9 +60,16 @@ impl Checker<'_> {
             direct.iter().any(|dependency| dependency.name == *library && dependency.is_met())
                 && (judges_host || !self.is_hosts(library))
         };
-        let mut dependencies = tree.objects.iter().flat_map(|object| &object.dependencies);
+        // The host's copy of such a library may define more than this machine's, if that has one.
+        let is_unseen = |name: &[u8]| {
+            !judges_host
+                && self.is_hosts(name)
+                && !is_system_library(&String::from_utf8_lossy(name))
+        };
+        let dependencies = tree.objects.iter().flat_map(|object| &object.dependencies);
+        let (unseen, seen): (Vec<_>, _) = dependencies.partition(|needed| is_unseen(&needed.name));
         let sees_all =
-            dependencies.all(|needed| matches!(needed.resolution, Resolution::Found { .. }));
+            seen.iter().all(|needed| matches!(needed.resolution, Resolution::Found { .. }));
         let mut imports = Symbol::read_all(&tree.objects[0].real_path).unwrap_or_default();
         imports.retain(|symbol| {
             !symbol.defined && !symbol.weak && symbol.library.as_ref().map_or(sees_all, is_judged)
@@ -76,7 +84,13 @@ impl Checker<'_> {
             exports.resolve(&self.root.join(&other.path), &mut imports);
         }
         let is_plugin = file.info.interpreter.is_none() && crate::path::parent(&file.path) != "lib";
+        let may_be_hosts =
+            !unseen.is_empty() && imports.iter().all(|symbol| symbol.library.is_none());
         match names(&imports) {
+            Some(rest) if may_be_hosts => {
+                let message = format!("it counts on the host for {rest}; --root judges that");
+                self.warn(&file.path, "unresolved-symbol", message);
+            }
             Some(rest) if !is_plugin => {
                 self.fault(&file.path, "unresolved-symbol", format_args!("nothing defines {rest}"));
             }

@@ -16,6 +16,7 @@ pub(crate) use parse::{Mode, gfx};
 pub(crate) use pattern::any_matches;
 pub use pattern::{BadGlob, NameGlob, PathGlob, Pattern};
 pub use preset::Preset;
+pub(crate) use preset::is_system_library;
 pub(crate) use source::Origin;
 pub use source::Source;
 

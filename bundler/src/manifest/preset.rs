@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use elfpatch_shim::Shim;
-
 use serde::{Deserialize, Serialize};
 
-use super::Manifest;
+use super::{Manifest, NameGlob, any_matches};
 use crate::Error;
 
 const BASE: &str = include_str!("../../presets/base.toml");
@@ -78,6 +78,13 @@ impl TryFrom<String> for Preset {
     fn try_from(name: String) -> Result<Self, Error> {
         name.parse()
     }
+}
+
+/// Whether a library is part of the C library or of the compiler's runtime.
+pub(crate) fn is_system_library(name: &str) -> bool {
+    static NAMES: LazyLock<Vec<NameGlob>> =
+        LazyLock::new(|| Manifest::parse(BASE).expect("base.toml is valid").host);
+    any_matches(&NAMES, name)
 }
 
 impl Manifest {

@@ -229,6 +229,7 @@ fn libraries_and_code_objects_are_slimmed_unless_that_is_turned_off() {
         (with_rocblas(&targets), Bundle::new(&targets, 50_000), Bundle::new(&["gfx908"], 100));
     let extra = Package::new()
         .file("rocblas/library/fat.hsaco", fat.plain())
+        .file("rocblas/library/gfx90a_gfx1100_gfx1101.co", fat.plain())
         .file("rocblas/library/one.hsaco", single.plain());
     extra.unpack(&dir, "extra");
     let holds = |path: &str, code: &[u8]| {
@@ -239,8 +240,9 @@ fn libraries_and_code_objects_are_slimmed_unless_that_is_turned_off() {
 
     run("")
         .says("one.hsaco: no code for gfx1100 (it has gfx908)")
-        .prints("cut out of kept files (2 files)");
+        .prints("cut out of kept files (3 files)");
     let slim = fat.only(&["gfx1100"]).plain();
+    assert!(holds(&format!("{KERNELS}/gfx90a_gfx1100_gfx1101.co"), &slim));
     assert!(holds(library, &slim) && holds(&object, &slim) && !holds(library, b"gfx1101"));
     assert!(dir.read(format!("out/{KERNELS}/one.hsaco")) == single.plain());
     assert!(dir.read("extra/rocblas/library/fat.hsaco") == fat.plain());

@@ -17,8 +17,7 @@ impl<'a> Job<'a> {
         let Some(gfx) = self.gfx().filter(|_| manifest.slim != Some(false)) else {
             return Ok(false);
         };
-        let is_one_gpus =
-            !Target::in_path(&self.entry.path).is_empty() && self.staged.elf.is_none();
+        let is_one_gpus = Target::in_path(&self.entry.path).len() == 1 && self.staged.elf.is_none();
         if is_one_gpus || self.entry.role == Role::License || manifest.is_verbatim(&self.entry.path)
         {
             return Ok(false);

@@ -15,6 +15,8 @@ tests![
     identical_duplicates_merge_and_a_conflict_names_both_packages,
     a_file_in_the_way_of_a_directory_is_a_conflict,
     dev_adds_what_a_build_needs,
+    debians_cmake_files_find_their_prefix,
+    a_library_needed_by_its_path_is_found_by_its_name,
     a_dry_run_lists_every_fate_and_writes_nothing,
 ];
 
@@ -149,12 +151,40 @@ fn dev_adds_what_a_build_needs() {
     bundle(&dir, "--dev --gfx gfx1100 --lib liba.so.1 a.deb dev.deb").ok();
     assert_eq!(
         listing(&dir),
-        "bin/tool include/a/gfx90a.h lib/cmake/a/a-config.cmake lib/liba.so>liba.so.1 lib/liba.so.1 \
-         lib/liba.so.1.2>liba.so.1 lib/x86_64-linux-gnu>. lib64>lib"
+        "bin/tool include/a/gfx90a.h lib/cmake/a>../multiarch/cmake/a lib/liba.so>liba.so.1 \
+         lib/liba.so.1 lib/liba.so.1.2>liba.so.1 lib/multiarch/cmake/a/a-config.cmake \
+         lib/x86_64-linux-gnu>. lib64>lib"
     );
     dir.write("use.c", "#include <a/gfx90a.h>\nint main(void) { return liba() - 1; }");
     dir.cc("use", "use.c -Iout/include -Lout/lib -la -Wl,-rpath,$ORIGIN/out/lib/x86_64-linux-gnu");
     dir.exec("use").ok();
+    dir.elfpatch(["check", "out"]).ok();
+}
+
+fn debians_cmake_files_find_their_prefix() {
+    let dir = Dir::new();
+    let config = r#"get_filename_component(real "${CMAKE_CURRENT_LIST_DIR}" REALPATH)
+        get_filename_component(prefix "${real}/../../../.." ABSOLUTE)
+        file(SIZE "${prefix}/lib/x86_64-linux-gnu/liba.so.1.2" size)"#;
+    let package = Package::new()
+        .file("usr/lib/x86_64-linux-gnu/liba.so.1.2", library(&dir, "liba.so.1", &[]))
+        .file("usr/lib/x86_64-linux-gnu/cmake/a/a-config.cmake", config);
+    dir.write("a.deb", package.deb("a", "1", Codec::Plain));
+    bundle(&dir, "--dev a.deb").ok();
+    dir.write("find.cmake", "find_package(a REQUIRED PATHS ${CMAKE_CURRENT_LIST_DIR}/out)");
+    dir.tool("cmake", ["-P", "find.cmake"]).ok();
+}
+
+fn a_library_needed_by_its_path_is_found_by_its_name() {
+    let dir = Dir::new();
+    dir.write("b.c", "int b(void) { return 7; }");
+    dir.write("tool.c", "int b(void); int main(void) { return b() - 7; }");
+    dir.cc("vendor/lib/libb.so", "-shared -fPIC b.c");
+    dir.cc("vendor/bin/tool", "tool.c vendor/lib/libb.so");
+    bundle(&dir, "--unmodified --include bin vendor").fails(1, "vendor/lib/libb.so");
+    bundle(&dir, "--include bin vendor").ok();
+    std::fs::remove_dir_all(dir.path("vendor")).unwrap();
+    dir.exec("out/bin/tool").ok();
     dir.elfpatch(["check", "out"]).ok();
 }
 
@@ -171,6 +201,7 @@ fn a_dry_run_lists_every_fate_and_writes_nothing() {
             "drop lib/libm.so.6 (a): left to the host"
         ]
     );
+    dir.elfpatch(["bundle", "--dry-run", "a.tar"]).ok().prints("the bundle would have");
     let json = bundle(&dir, "--dry-run --json --lib liba.so.1 a.tar").ok().stdout;
     let json: serde_json::Value = serde_json::from_str(&json).unwrap();
     assert_eq!(

@@ -10,6 +10,8 @@ tests![
     sparse_members_are_read_or_refused,
     a_single_library_is_a_source,
     a_prefix_is_stripped_but_for_licences,
+    the_directory_that_wraps_an_archive_is_dropped,
+    a_directory_of_packages_is_explained,
     a_sources_globs_choose_its_files,
     links_are_followed_across_packages_and_directories,
     a_directory_of_links_is_read_through_them,
@@ -81,6 +83,36 @@ fn a_prefix_is_stripped_but_for_licences() {
     bundle_manifest(&dir, &manifest("opt/acne")).fails(1, "a.deb: it has nothing under `opt/acne`");
     bundle_manifest(&dir, &manifest("opt/acme-*/").replace("'share'", "'share/t*'")).ok();
     assert_eq!(listing(&dir), "share/licenses/acme/copyright share/table");
+}
+
+fn the_directory_that_wraps_an_archive_is_dropped() {
+    let dir = Dir::new();
+    let package = Package::new()
+        .file("dist-7/lib/libMIOpen.so.1", library(&dir, "libMIOpen.so.1", &[]))
+        .file("dist-7/share/doc/miopen/LICENSE", "l")
+        .file("dist-7/share/miopen/db/gfx90a.db", "")
+        .file("dist-7/share/miopen/db/old.db", "")
+        .file("dist-7/data/table", "")
+        .symlink("dist-7/share/miopen/table", "../../data/table");
+    dir.write("a.tar", package.tar(Codec::Plain));
+    // A directory that the preset knows is no wrapper.
+    dir.write("b.tar", Package::new().file("llvm/bin/ld.lld", "").tar(Codec::Plain));
+    let globs = "--include llvm --exclude share/miopen/db/old.db";
+    bundle(&dir, &format!("--preset rocm --gfx gfx90a {globs} a.tar b.tar")).ok();
+    assert_eq!(
+        listing(&dir),
+        "lib/libMIOpen.so.1 lib/libzmlxrocm.so.0 llvm/bin/ld.lld share/licenses/a/LICENSE \
+         share/miopen/db/gfx90a.db share/miopen/table"
+    );
+    let layout = "layout = [{ from = 'dist-7/data', to = 'mine' }]\ninclude = ['mine']";
+    bundle_manifest(&dir, &format!("{layout}\n[[source]]\npath = 'a.tar'")).ok();
+    assert!(dir.path("out/mine/table").is_file());
+}
+
+fn a_directory_of_packages_is_explained() {
+    let dir = Dir::new();
+    dir.write("debs/a.deb", Package::new().deb("a", "1", Codec::Plain));
+    bundle(&dir, "debs").fails(1, "name them, as in DIR/*");
 }
 
 fn a_sources_globs_choose_its_files() {

@@ -150,9 +150,10 @@ impl<'a> Catalog<'a> {
     ) -> Result<Option<Listed>, Error> {
         let input = &self.inputs[id.input];
         let Some(origin) = self.strip(input, &member.path) else { return Ok(None) };
-        let (origin, place) = (origin.to_owned(), self.manifest.place(origin));
+        let origin = origin.to_owned();
         Ok(match member.body {
             Body::File { size, executable, contents } => {
+                let place = self.manifest.place(&origin);
                 let excluded = self.manifest.excludes(input.source, &origin, &place);
                 let staged = (!excluded && forecast.expects(input.source, &origin, &place))
                     .then(|| self.stage_one(id, &member.path, size, contents))
@@ -160,10 +161,10 @@ impl<'a> Catalog<'a> {
                 Some(Listed::File(Blob { origin, place, size, executable, excluded, staged }))
             }
             Body::Symlink(target) => path::follow(path::parent(&member.path), &target)
-                .map(|to| self.manifest.place(self.strip(input, &to).unwrap_or(&to)))
-                .map(|to| Listed::Symlink { origin, place, to }),
+                .map(|to| self.strip(input, &to).unwrap_or(&to).to_owned())
+                .map(|to| Listed::Symlink { origin, to }),
             Body::HardLink(to) => {
-                self.strip(input, &to).map(|to| Listed::HardLink { origin, place, to: to.into() })
+                self.strip(input, &to).map(|to| Listed::HardLink { origin, to: to.into() })
             }
         })
     }

@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Blob, BlobId, Catalog, Found};
-use crate::manifest::any_matches;
+use crate::manifest::{Manifest, any_matches};
 use crate::source::{Identity, Input};
 use crate::{Error, path};
+
+/// The directories by which a prefix is known.
+const PREFIX_ENTRIES: [&str; 7] = ["bin", "include", "lib", "lib64", "opt", "share", "usr"];
 
 pub struct Package {
     pub identity: Identity,
@@ -28,11 +31,20 @@ pub(super) enum Target {
     Link(String),
 }
 
-/// A member as a pass lists it.
+/// A member as a pass lists it. A link has the origin that it leads to.
 pub(super) enum Listed {
     File(Blob),
-    Symlink { origin: String, place: String, to: String },
-    HardLink { origin: String, place: String, to: String },
+    Symlink { origin: String, to: String },
+    HardLink { origin: String, to: String },
+}
+
+impl Listed {
+    fn origin(&self) -> &str {
+        let (Self::File(Blob { origin, .. })
+        | Self::Symlink { origin, .. }
+        | Self::HardLink { origin, .. }) = self;
+        origin
+    }
 }
 
 impl Package {
@@ -45,21 +57,29 @@ impl Catalog<'_> {
     pub(super) fn add(&mut self, found: Found<Listed>) -> Result<(), Error> {
         let (manifest, input) = (self.manifest, &self.inputs[found.input]);
         let (mut names, mut files) = (Vec::new(), BTreeMap::new());
+        let origins = Vec::from_iter(found.members.values().map(Listed::origin));
+        let wrapper = wrapper(manifest, input, &origins);
+        let place_of = |path: &str| {
+            let place = manifest.place(path);
+            // A layout rule that names the wrapper comes first.
+            let inner =
+                wrapper.as_ref().filter(|_| place == path).and_then(|w| path.strip_prefix(w));
+            inner.map_or(place, |inner| manifest.place(inner))
+        };
         for (id, listed) in found.members {
-            names.extend(match listed {
+            let (origin, place) = (listed.origin().to_owned(), place_of(listed.origin()));
+            let target = match listed {
                 Listed::File(blob) => {
-                    let (origin, place) = (blob.origin.clone(), blob.place.clone());
+                    let excluded =
+                        blob.excluded || manifest.excludes(input.source, &origin, &place);
                     files.insert(origin.clone(), id);
-                    self.blobs.insert(id, blob);
-                    Some(Name { origin, place, target: Target::Blob(id) })
+                    self.blobs.insert(id, Blob { place: place.clone(), excluded, ..blob });
+                    Some(Target::Blob(id))
                 }
-                Listed::HardLink { origin, place, to } => {
-                    files.get(&to).map(|&id| Name { origin, place, target: Target::Blob(id) })
-                }
-                Listed::Symlink { origin, place, to } => {
-                    Some(Name { origin, place, target: Target::Link(to) })
-                }
-            });
+                Listed::HardLink { to, .. } => files.get(&to).copied().map(Target::Blob),
+                Listed::Symlink { to, .. } => Some(Target::Link(place_of(&to))),
+            };
+            names.extend(target.map(|target| Name { origin, place, target }));
         }
         if let Some(prefix) =
             input.source.strip_prefix.as_ref().filter(|_| !input.prefix_is_optional)
@@ -77,6 +97,22 @@ impl Catalog<'_> {
         self.packages.insert(found.input, Package { identity, distributions, names });
         Ok(())
     }
+}
+
+/// The one directory, such as `acme-1.2/`, in which an archive has a whole prefix, unless the
+/// manifest or its preset has a use for that directory.
+fn wrapper(manifest: &Manifest, input: &Input, origins: &[&str]) -> Option<String> {
+    let (top, _) = origins.first()?.split_once('/')?;
+    let wrapper = format!("{top}/");
+    let inner = origins.iter().map(|origin| origin.strip_prefix(&wrapper));
+    let inner = inner.collect::<Option<Vec<_>>>()?;
+    let mut entries = inner.iter().filter_map(|path| Some(path.split_once('/')?.0));
+    let is_known = PREFIX_ENTRIES.contains(&top)
+        || manifest.place(top) != top
+        || any_matches(&manifest.dev_files, top)
+        || input.strip_prefix.is_some()
+        || input.is_directory();
+    (!is_known && entries.any(|entry| PREFIX_ENTRIES.contains(&entry))).then_some(wrapper)
 }
 
 /// The Python distribution that a path in its `NAME-VERSION.dist-info` stands for.

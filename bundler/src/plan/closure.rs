@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::libraries::{Libraries, Library};
 use crate::catalog::{Catalog, File};
 use crate::manifest::{Fixup, Manifest, NameGlob, any_matches};
+use crate::path;
 use crate::record::{HostLibrary, Role};
 
 /// Names, each with the files that want it.
@@ -145,6 +146,8 @@ impl<'a> Search<'a> {
         self.found.machine.get_or_insert(info.machine);
         let shim = self.manifest.shim().map(|shim| shim.soname());
         for name in needed_after(info, fixups).iter().filter(|&name| Some(&**name) != shim) {
+            // A library without a soname is needed by the path that the linker was given.
+            let name = if self.manifest.is_unmodified() { name } else { path::file_name(name) };
             if self.manifest.leaves_to_host(name) {
                 self.host_supplies(name, &path, Need::Required).add_versions(info);
             } else if !self.link(name) {

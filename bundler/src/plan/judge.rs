@@ -31,8 +31,13 @@ impl Plan<'_> {
     fn judge_missing(&self) -> Result<(), Error> {
         let missing = &self.closure.missing;
         if missing.is_empty() && self.files.is_empty() {
-            let problem = "the sources have no library to keep, and no file matches an --include";
-            return Err(Error::Unsatisfied(problem.to_owned()));
+            let mut problem =
+                "the sources have no library to keep, and no file matches an --include".to_owned();
+            let is_package = |name: &str| [".deb", ".whl"].iter().any(|end| name.ends_with(end));
+            if self.offered.iter().any(|file| is_package(&file.origin)) {
+                problem += "; packages inside a source are not opened, so name them, as in DIR/*";
+            }
+            return Err(Error::Unsatisfied(problem));
         } else if missing.is_empty() {
             return Ok(());
         }

@@ -18,6 +18,9 @@ use crate::manifest::{Fixup, Manifest, any_matches};
 use crate::path;
 use crate::record::Role;
 
+/// Where base.toml puts Debian's CMake files.
+const MULTIARCH_CMAKE: &str = "lib/multiarch/cmake/";
+
 pub struct Plan<'a> {
     pub catalog: &'a Catalog<'a>,
     pub manifest: &'a Manifest,
@@ -51,6 +54,7 @@ impl<'a> Plan<'a> {
         }
         plan.name_libraries();
         plan.place_files();
+        plan.link_cmake_packages();
         plan.place_licenses();
         plan
     }
@@ -109,6 +113,18 @@ impl<'a> Plan<'a> {
             homes.extend(blobs.iter().map(|&id| (id, home)));
             self.add(home.clone(), &blobs, role, &self.manifest.fixups_for(place));
             self.link(place.clone(), home.clone());
+        }
+    }
+
+    /// Links Debian's CMake packages into `lib/cmake`, where CMake looks on every system.
+    fn link_cmake_packages(&mut self) {
+        let paths = || self.files.keys().chain(self.links.keys());
+        let packages = |dir: &str| {
+            let names = paths().filter_map(|path| path.strip_prefix(dir)?.split('/').next());
+            BTreeSet::from_iter(names.map(str::to_owned))
+        };
+        for name in &packages(MULTIARCH_CMAKE) - &packages("lib/cmake/") {
+            self.link(format!("lib/cmake/{name}"), format!("{MULTIARCH_CMAKE}{name}"));
         }
     }
 

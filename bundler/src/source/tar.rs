@@ -11,7 +11,8 @@ use super::limits::{self, Budget, MAX_METADATA};
 use super::{Body, Contents, Member, Pass, Visitor};
 use crate::Error;
 
-const UNKNOWN_FORMAT: &str = "it is not a deb, a wheel, a zip, a tarball, a library or a directory";
+const UNKNOWN_FORMAT: &str = "it is not a deb, a wheel, a zip, a tarball, a library or a directory \
+    (and a manifest's name ends in .toml)";
 
 pub(super) fn read(pass: &Pass, compressed: impl BufRead, visit: Visitor) -> Result<(), Error> {
     let damaged = |error| pass.input.damaged(error);

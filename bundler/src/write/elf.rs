@@ -46,8 +46,11 @@ impl Job<'_> {
                 }
             }
         }
-        for (old, new) in self.plan.renamed() {
-            if info.needed.iter().any(|name| name == old.as_bytes()) {
+        for old in info.needed.iter().filter_map(|name| str::from_utf8(name).ok()) {
+            let name = path::file_name(old);
+            let new =
+                self.plan.renamed().find(|&(from, _)| from == name).map_or(name, |(_, to)| to);
+            if new != old && !fixups.iter().any(|fixup| fixup.replace_needed.contains_key(old)) {
                 edits.replace_needed(old, new);
             }
         }

@@ -30,7 +30,7 @@ pub struct Args {
     inputs: Vec<PathBuf>,
 
     /// The directory to make. It must be new, empty or a bundle
-    #[arg(short, long, value_name = "DIR", required_unless_present = "print_manifest")]
+    #[arg(short, long, value_name = "DIR", required_unless_present_any = ["print_manifest", "dry_run"])]
     output: Option<PathBuf>,
 
     #[command(flatten, next_help_heading = "What to keep")]
@@ -140,9 +140,11 @@ pub fn run(Args { inputs, output, keep, change, how }: Args, ui: &Ui) -> Outcome
     let mut manifest = read_inputs(inputs)?;
     keep.apply(&mut manifest)?;
     change.apply(&mut manifest);
-    let Some(output) = output.filter(|_| !how.print_manifest) else {
+    if how.print_manifest {
         return ui.bytes(manifest.to_toml()?.as_bytes());
-    };
+    }
+    // Only a dry run goes without an output, and it uses the name for its summary.
+    let output = output.unwrap_or_else(|| "the bundle".into());
     if let Some(jobs) = how.jobs {
         rayon::ThreadPoolBuilder::new().num_threads(jobs.get()).build_global()?;
     }

@@ -63,7 +63,8 @@ impl Site {
             Place { offset, address: self.first.address + (offset - self.first.offset), size };
         // Behind gigabytes of debug information, being in step would waste as much address space.
         let is_cheap = padding <= most && in_step.address - self.floor <= limits::PADDING.most;
-        let is_possible = distance(&self.first).is_multiple_of(self.page_size);
+        let is_possible =
+            self.first.offset <= start && distance(&self.first).is_multiple_of(self.page_size);
         match step {
             Step::Required if padding > most => Err(limits::PADDING.exceeded()),
             Step::Required if !is_possible => Err(Error::Unsupported(
@@ -93,4 +94,17 @@ impl Site {
 
 fn distance(segment: &Segment) -> u64 {
     segment.address.0.wrapping_sub(segment.offset.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_is_in_step_with_a_segment_past_the_end_of_the_file() {
+        let first = Segment { offset: Offset(0x9000), memory_size: 8, ..Segment::default() };
+        let site = Site { page_size: 0x1000, floor: Address(0x1000), ceiling: 1 << 32, first };
+        let place = site.find(Offset(0x2010), 8, Step::Within(0x4000)).unwrap();
+        assert_eq!((place.offset, place.address), (Offset(0x2010), Address(0x1010)));
+    }
 }

@@ -162,6 +162,7 @@ impl<'a> Elf<'a> {
     /// The index of the section that holds the sections' names.
     pub fn section_names(&self) -> Option<usize> {
         let index = match self.header.section_names {
+            0 => return None,
             0xffff => self.sections.first()?.link as usize,
             index => index.into(),
         };
@@ -190,5 +191,21 @@ impl<'a> Elf<'a> {
 
     pub fn is_mips(&self) -> bool {
         self.header.machine == elf::EM_MIPS
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn index_zero_means_that_sections_have_no_names() {
+        let section = Section { kind: elf::SHT_STRTAB, size: 1, ..Section::default() };
+        let (format, header) = (Format { wide: true, big_endian: false }, Header::default());
+        let mut file =
+            Elf { data: &[], format, header, segments: Vec::new(), sections: vec![section; 2] };
+        assert_eq!(file.section_names(), None);
+        file.header.section_names = 1;
+        assert_eq!(file.section_names(), Some(1));
     }
 }

@@ -24,9 +24,7 @@ fn edit(bytes: &[u8], choices: u32) -> Option<Vec<u8>> {
         return None;
     }
     if inspect::check(bytes).is_sound() {
-        let mut faults = inspect::check(&edited).faults;
-        // The editor takes a PIE that has libraries but no interpreter for dynamic; `check` does not.
-        faults.retain(|fault| fault.rule != "static-run-path");
+        let faults = inspect::check(&edited).faults;
         assert!(faults.is_empty(), "edits {choices:#06x} broke a sound file: {faults:?}");
         Info::parse(&edited).expect("the editor reads what it writes");
     }

@@ -11,6 +11,7 @@ tests![
     with_last_it_comes_last_and_loses_them,
     a_library_that_is_needed_already_moves,
     spare_slots_that_only_the_section_covers_are_used,
+    a_dynamic_segment_that_covers_other_data_is_refused,
     names_need_not_be_utf8,
     a_replaced_library_takes_its_version_needs_along,
     replacements_are_simultaneous,
@@ -52,21 +53,32 @@ fn a_library_that_is_needed_already_moves() {
     assert_eq!(tagged(&dir, "NEEDED", "program"), ["libsample.so", "libc.so.6"]);
 }
 
-fn spare_slots_that_only_the_section_covers_are_used() {
+/// Makes the program's PT_DYNAMIC cover the entries that are in use, and `spare` more.
+fn resize_dynamic_segment(dir: &Dir, spare: usize) {
     use goblin::elf64::program_header::{PT_DYNAMIC, ProgramHeader, SIZEOF_PHDR};
 
-    let dir = with_rival();
     let mut bytes = dir.read("program");
     let elf = goblin::elf::Elf::parse(&bytes).unwrap();
     let index = elf.program_headers.iter().position(|header| header.p_type == PT_DYNAMIC).unwrap();
     let sizes = elf.header.e_phoff as usize
         + index * SIZEOF_PHDR
         + std::mem::offset_of!(ProgramHeader, p_filesz);
-    let used = 16 * elf.dynamic.unwrap().dyns.len() as u64;
-    bytes[sizes..][..16].copy_from_slice(&used.to_le_bytes().repeat(2));
+    let size = 16 * (elf.dynamic.unwrap().dyns.len() + spare) as u64;
+    bytes[sizes..][..16].copy_from_slice(&size.to_le_bytes().repeat(2));
     dir.write("program", bytes);
+}
+
+fn spare_slots_that_only_the_section_covers_are_used() {
+    let dir = with_rival();
+    resize_dynamic_segment(&dir, 0);
     dir.patch_twice("add-needed librival.so", "program");
     assert_eq!(output(&dir), "rival 1 2 12 unset\n");
+}
+
+fn a_dynamic_segment_that_covers_other_data_is_refused() {
+    let dir = sample();
+    resize_dynamic_segment(&dir, 6);
+    dir.refuses("add-needed libm.so.6", "program", "runs into another section");
 }
 
 fn names_need_not_be_utf8() {

@@ -150,6 +150,14 @@ pub(crate) fn inventory(file: &Elf, linkage: Option<&Original>) -> Result<Vec<Ta
     for table in &mut tables[PROGRAM_HEADERS + 1..] {
         take_in_padding(file, table);
     }
+    // All of PT_DYNAMIC counts as room for entries, so nothing else may lie in it.
+    if let Some(room) = linkage.map(|linkage| linkage.dynamic.place.offsets()) {
+        let mut others =
+            file.sections.iter().filter(|s| s.has_contents() && s.offset != room.start);
+        if others.any(|section| overlap(&section.place().offsets(), &room)) {
+            return Err(malformed("its dynamic table runs into another section"));
+        }
+    }
     let mut taken: Vec<_> =
         tables.iter().map(|table| (table.offsets(), table.role.label())).collect();
     taken.push((Offset(0)..Offset(file.size_of::<crate::elf::Header>()), "file header"));

@@ -78,7 +78,11 @@ fn spare_slots_that_only_the_section_covers_are_used() {
 fn a_dynamic_segment_that_covers_other_data_is_refused() {
     let dir = sample();
     resize_dynamic_segment(&dir, 6);
-    dir.refuses("add-needed libm.so.6", "program", "runs into another section");
+    dir.refuses(
+        "add-needed libm.so.6",
+        "program",
+        "another section starts within its dynamic table",
+    );
 }
 
 fn names_need_not_be_utf8() {

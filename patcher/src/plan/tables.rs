@@ -150,12 +150,20 @@ pub(crate) fn inventory(file: &Elf, linkage: Option<&Original>) -> Result<Vec<Ta
     for table in &mut tables[PROGRAM_HEADERS + 1..] {
         take_in_padding(file, table);
     }
-    // All of PT_DYNAMIC counts as room for entries, so nothing else may lie in it.
-    if let Some(room) = linkage.map(|linkage| linkage.dynamic.place.offsets()) {
-        let mut others =
-            file.sections.iter().filter(|s| s.has_contents() && s.offset != room.start);
-        if others.any(|section| overlap(&section.place().offsets(), &room)) {
-            return Err(malformed("its dynamic table runs into another section"));
+    // All of a table counts as its room, so no other section may start in it.
+    for table in
+        tables.iter().filter(|table| !matches!(table.role, Role::Notes | Role::Relocations))
+    {
+        let inside = table.offsets().start + 1..table.offsets().end;
+        if file
+            .sections
+            .iter()
+            .any(|section| section.has_contents() && inside.contains(&section.offset))
+        {
+            return Err(malformed(format!(
+                "another section starts within its {}",
+                table.role.label()
+            )));
         }
     }
     let mut taken: Vec<_> =

@@ -7,6 +7,7 @@ tests![
     a_file_cut_short_anywhere_is_refused,
     every_failure_is_reported_and_the_other_files_are_edited,
     a_symbol_section_that_hides_symbols_is_refused,
+    a_string_table_without_the_empty_name_is_refused,
     the_dynamic_loader_is_refused,
     wrong_usage_exits_2,
 ];
@@ -72,6 +73,15 @@ fn a_symbol_section_that_hides_symbols_is_refused() {
         "libsample.so",
         "malformed ELF file: its symbol section",
     );
+}
+
+fn a_string_table_without_the_empty_name_is_refused() {
+    let dir = sample();
+    let mut bytes = dir.read("libsample.so");
+    let strings = goblin::elf::Elf::parse(&bytes).unwrap().dynamic.unwrap().info.strtab;
+    bytes[strings] = b'x';
+    dir.write("libsample.so", bytes);
+    dir.refuses("add-needed libm.so.6", "libsample.so", "does not start with the empty name");
 }
 
 fn the_dynamic_loader_is_refused() {

@@ -10,7 +10,7 @@ use crate::elf::strings::Name;
 use crate::elf::symbols::Symbols;
 use crate::elf::versions::{self, HIDDEN, Need, UNVERSIONED, Versions};
 use crate::elf::{Address, Elf, Place};
-use crate::error::Result;
+use crate::error::{Result, malformed};
 
 /// The linkage as the file has it.
 pub(crate) struct Original<'a> {
@@ -23,6 +23,10 @@ pub(crate) struct Original<'a> {
 
 impl<'a> Original<'a> {
     pub fn read(file: &Elf<'a>, dynamic: Dynamic<'a>) -> Result<Self> {
+        // Offset 0 is the empty name, and a new name put there would become every nameless symbol's.
+        if dynamic.strings.0.first() != Some(&0) {
+            return Err(malformed("its string table does not start with the empty name"));
+        }
         Ok(Self {
             symbols: Symbols::read(file, &dynamic)?,
             versions: Versions::read(file, &dynamic)?,

@@ -6,59 +6,49 @@ use std::{env, fs, io};
 struct Library {
     name: &'static str,
     machines: &'static [&'static str],
-    sources: &'static [&'static str],
+    sources: &'static [&'static [&'static str]],
     flags: &'static [&'static str],
 }
 
 const WATCHED: &[&str] = &["x86_64-", "aarch64-"];
 const SIMULATED: &[&str] = &["x86_64-"];
 
+const AUDIT: &[&str] = &["event.c", "audit.c", "static_tls.c"];
+const PRELOAD: &[&str] =
+    &["event.c", "files.c", "environment.c", "exec.c", "shell.c", "mounts.c", "syscall.c"];
+const GPU: &[&str] = &[
+    "gpu/device.c",
+    "gpu/drm.c",
+    "gpu/kfd.c",
+    "gpu/memory.c",
+    "gpu/signals.c",
+    "gpu/queues.c",
+    "gpu/kernel_name.c",
+];
+
 const LIBRARIES: [Library; 4] = [
     Library {
         name: "audit.so",
         machines: WATCHED,
-        sources: &["event.c", "audit.c", "static_tls.c"],
+        sources: &[AUDIT],
         flags: &["-ffreestanding", "-Wl,-z,defs"],
     },
     Library {
         name: "preload.so",
         machines: WATCHED,
-        sources: &[
-            "event.c",
-            "files.c",
-            "environment.c",
-            "exec.c",
-            "shell.c",
-            "mounts.c",
-            "syscall.c",
-        ],
+        sources: &[PRELOAD],
         flags: &["-l:libdl.so.2"],
     },
     Library {
         name: "audit-gpu.so",
         machines: SIMULATED,
-        sources: &["event.c", "audit.c", "static_tls.c", "hip.c"],
+        sources: &[AUDIT, &["hip.c"]],
         flags: &["-DSIMULATE", "-ffreestanding", "-Wl,-z,defs"],
     },
     Library {
         name: "preload-gpu.so",
         machines: SIMULATED,
-        sources: &[
-            "event.c",
-            "files.c",
-            "environment.c",
-            "exec.c",
-            "shell.c",
-            "mounts.c",
-            "syscall.c",
-            "gpu/device.c",
-            "gpu/drm.c",
-            "gpu/kfd.c",
-            "gpu/memory.c",
-            "gpu/signals.c",
-            "gpu/queues.c",
-            "gpu/kernel_name.c",
-        ],
+        sources: &[PRELOAD, GPU],
         flags: &["-DSIMULATE", "-l:libdl.so.2", "-l:libpthread.so.0"],
     },
 ];
@@ -86,8 +76,10 @@ fn main() -> io::Result<()> {
         }
         let mut command = compiler.to_command();
         command.args(FLAGS.split_whitespace()).arg("-o").arg(output);
-        let result =
-            command.args(sources.iter().map(|file| format!("c/{file}"))).args(flags).output()?;
+        let result = command
+            .args(sources.concat().iter().map(|file| format!("c/{file}")))
+            .args(flags)
+            .output()?;
         let messages = String::from_utf8_lossy(&result.stderr);
         if !result.status.success() {
             return Err(io::Error::other(format!("{command:?}: {messages}")));

@@ -65,6 +65,7 @@ unsafe extern "C" fn decide(
         if !is_shared {
             SANDBOX_OF[entry_point].store(ptr::from_ref(sandbox).cast_mut(), Release);
         }
+        keeping_errno(|| sandbox.ensure_preloads());
         sandbox
     });
     // SAFETY: the caller's promise, and the list's.
@@ -74,7 +75,7 @@ unsafe extern "C" fn decide(
         };
         let name = CStr::from_ptr(NAMES.as_ptr().add(NAME_STARTS[hook].into()).cast());
         let real = real_function(hook, name);
-        Verdict::answer(paths::call(sandbox, arguments, name, real, at, access))
+        paths::call(sandbox, arguments, name, real, at, access)
     }
 }
 

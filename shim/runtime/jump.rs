@@ -2,14 +2,48 @@
 //!
 //! The loader takes the return address of a `dlopen` to learn whose run path and `$ORIGIN` apply.
 //! A hook that called it would put the shim in the caller's place, so an entry point can also jump
-//! to the real function, with the arguments and the stack as they came.
+//! to the real function, with the stack as it came.
 
 /// How many entry points there are. A bundle of all ROCm takes a few hundred.
 pub const ENTRY_POINTS: usize = 1024;
 
 /// Both machines pass the first six integer arguments in registers, variadic or not. So a hook can
 /// hand on all six without knowing how many there are, or of what types.
-pub type Arguments = [usize; 6];
+///
+/// The seventh word is AArch64's x8, which holds the address for a result that is a C++ object.
+pub type Arguments = [usize; 7];
+
+/// The number of the first argument of a function that returns a C++ object. x86-64 passes the
+/// address for the result before it.
+pub const BEHIND_RESULT: usize = if cfg!(target_arch = "x86_64") { 1 } else { 0 };
+
+/// Calls `function` with `arguments`. An exception passes through.
+///
+/// # Safety
+/// They are right for it, and it has none on the stack.
+#[unsafe(naked)]
+pub unsafe extern "C" fn call(arguments: &Arguments, function: usize) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    core::arch::naked_asm!(
+        "mov r11, rsi",
+        "mov r9, [rdi + 40]",
+        "mov r8, [rdi + 32]",
+        "mov rcx, [rdi + 24]",
+        "mov rdx, [rdi + 16]",
+        "mov rsi, [rdi + 8]",
+        "mov rdi, [rdi]",
+        "jmp r11",
+    );
+    #[cfg(target_arch = "aarch64")]
+    core::arch::naked_asm!(
+        "mov x16, x1",
+        "ldr x8, [x0, #48]",
+        "ldp x4, x5, [x0, #32]",
+        "ldp x2, x3, [x0, #16]",
+        "ldp x0, x1, [x0]",
+        "br x16",
+    );
+}
 
 /// What to do with a call, returned in two registers.
 #[repr(C)]
@@ -76,11 +110,13 @@ macro_rules! entry_points {
             "mov rsi, rsp",
             "mov rdx, [rsp + 56]",
             "call {decide}",
-            // The functions that are jumped to have at most three arguments.
             "mov r11, rdx",
             "mov rdi, [rsp]",
             "mov rsi, [rsp + 8]",
             "mov rdx, [rsp + 16]",
+            "mov rcx, [rsp + 24]",
+            "mov r8, [rsp + 32]",
+            "mov r9, [rsp + 40]",
             "add rsp, 56",
             ".cfi_adjust_cfa_offset -56",
             "test r11, r11",
@@ -105,24 +141,27 @@ macro_rules! entry_points {
             "b 2f",
             ".set .Lnumber, .Lnumber + 1",
             ".endr",
-            "2: stp x29, x30, [sp, #-64]!",
-            ".cfi_def_cfa_offset 64",
-            ".cfi_offset x29, -64",
-            ".cfi_offset x30, -56",
+            "2: stp x29, x30, [sp, #-96]!",
+            ".cfi_def_cfa_offset 96",
+            ".cfi_offset x29, -96",
+            ".cfi_offset x30, -88",
             "mov x29, sp",
             "stp x0, x1, [sp, #16]",
             "stp x2, x3, [sp, #32]",
             "stp x4, x5, [sp, #48]",
+            "str x8, [sp, #64]",
+            "stp x6, x7, [sp, #80]",
             "mov x0, x9",
             "add x1, sp, #16",
             "mov x2, x30",
             "bl {decide}",
             "mov x16, x1",
             "cbz x16, 3f",
-            // The functions that are jumped to have at most three arguments.
             "ldp x0, x1, [sp, #16]",
-            "ldr x2, [sp, #32]",
-            "3: ldp x29, x30, [sp], #64",
+            "ldp x2, x3, [sp, #32]",
+            "ldp x4, x5, [sp, #48]",
+            "ldp x6, x7, [sp, #80]",
+            "3: ldp x29, x30, [sp], #96",
             ".cfi_def_cfa_offset 0",
             ".cfi_restore x29",
             ".cfi_restore x30",

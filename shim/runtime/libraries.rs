@@ -3,10 +3,11 @@
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_int, c_long, c_void};
 use core::ptr::{self, NonNull};
+use core::sync::atomic::Ordering;
 
 use crate::parser::{Kind, Line};
 use crate::path::{self, Path};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{SONAME, Sandbox};
 use crate::sys::{self, LM_ID_NEWLM, RTLD_LAZY, RTLD_NOLOAD};
 use crate::{fork, names, objects, parser, process, soname};
 
@@ -182,6 +183,21 @@ impl Sandbox {
     pub fn preload(&self) {
         for rule in &self.rules.preloads {
             self.preload_or_say(rule.subject);
+        }
+    }
+
+    /// The loader loads only the first shim of a soname, so another sandbox's has preloaded nothing.
+    /// Only that shim's run path leads a bare name to its directory, so this loads it by its path.
+    pub fn ensure_preloads(&self) {
+        let is_home = ptr::eq(self, process::home());
+        if is_home || self.rules.preloads.is_empty() {
+            return;
+        }
+        let mut path = Path::new();
+        if !self.is_preloaded.swap(true, Ordering::Relaxed)
+            && has(self.directory(), SONAME, &mut path)
+        {
+            Loader { namespace: None, flags: RTLD_LAZY }.open(for_loader(&mut path));
         }
     }
 

@@ -1,16 +1,14 @@
 //! The hooks of all functions that take a path. One routine serves them, from the list in `hooks!`.
 
 use core::ffi::{CStr, c_char, c_int};
-use core::mem;
 
-use crate::jump::Arguments;
+use crate::intern::intern;
+use crate::jump::{self, Arguments, Verdict};
 use crate::path::Path;
 use crate::path_object::PathObject;
 use crate::quoting::Syntax;
 use crate::sandbox::Sandbox;
 use crate::sys::{self, c_str, keeping_errno};
-
-type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> usize;
 
 /// How the argument after the path tells that a call only reads. Nothing is written to the sandbox.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,6 +28,10 @@ pub enum Access {
     PathObject,
     /// The same, and the function keeps a copy of it.
     CopiedPathObject,
+    /// The same, and the function returns a path object too.
+    PathToPath,
+    /// It always reads, and further arguments may lie on the stack.
+    Variadic,
     /// It always reads, and the path is the first word of a shell command.
     Command,
     /// It always reads, and the path is a `glob` pattern.
@@ -42,8 +44,8 @@ impl Access {
     unsafe fn only_reads(self, argument: usize) -> bool {
         const APPEND_OUT_OR_TRUNCATE: c_int = 1 | 16 | 32;
         let writing = match self {
-            Self::Always | Self::Command | Self::Pattern => 0,
-            Self::PathObject | Self::CopiedPathObject => 0,
+            Self::Always | Self::Variadic | Self::Command | Self::Pattern => 0,
+            Self::PathObject | Self::CopiedPathObject | Self::PathToPath => 0,
             Self::Flags => sys::O_ACCMODE | sys::O_CREAT | sys::O_TRUNC,
             Self::Permission => sys::W_OK,
             Self::Stream | Self::StringStream => APPEND_OUT_OR_TRUNCATE,
@@ -69,11 +71,11 @@ pub unsafe fn call(
     real: usize,
     at: u8,
     access: Access,
-) -> usize {
+) -> Verdict {
     let mut found = Path::new();
-    let at = usize::from(at & 1);
-    let is_string =
-        matches!(access, Access::StringStream | Access::PathObject | Access::CopiedPathObject);
+    let at = if access == Access::PathToPath { jump::BEHIND_RESULT } else { usize::from(at & 1) };
+    let needs_components = matches!(access, Access::CopiedPathObject | Access::PathToPath);
+    let is_string = needs_components || matches!(access, Access::StringStream | Access::PathObject);
     let syntax = match access {
         Access::Command => Some(Syntax::Command),
         Access::Pattern => Some(Syntax::Pattern),
@@ -101,22 +103,26 @@ pub unsafe fn call(
             });
             if redirected && is_string {
                 object = PathObject::borrowing(found.as_c_str());
-                if access == Access::CopiedPathObject {
+                if needs_components {
                     object.split();
                 }
                 arguments[at] = &raw const object as usize;
             } else if redirected && let Some(syntax) = syntax {
                 joined = syntax.join([before, found.as_bytes(), rest]);
                 arguments[at] = joined.as_ptr() as usize;
+            } else if redirected && access == Access::Variadic {
+                arguments[at] = intern(found.as_c_str()).as_ptr() as usize;
             } else if redirected {
                 arguments[at] = found.as_c_str().as_ptr() as usize;
             }
         }
-        let Some(real) = mem::transmute::<usize, Option<Function>>(real) else {
+        if real == 0 {
             sys::say(&[b"no loaded library defines ", name.to_bytes()]);
             sys::abort()
-        };
-        let [a, b, c, d, e, f] = *arguments;
-        real(a, b, c, d, e, f)
+        }
+        if access == Access::Variadic {
+            return Verdict::jump_to(real as *const ());
+        }
+        Verdict::answer(jump::call(arguments, real))
     }
 }

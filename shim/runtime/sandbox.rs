@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 use core::ffi::CStr;
+use core::sync::atomic::AtomicBool;
 
 use crate::names;
 use crate::parser::{self, Kind, Line, MAX_SIZE, Problem};
@@ -22,6 +23,8 @@ pub struct Sandbox {
     /// What was in the directories when the sandbox was first used.
     pub known_names: Sieve,
     pub switches: Switches,
+    /// Whether this shim has loaded that sandbox's own, for its `preload` rules.
+    pub is_preloaded: AtomicBool,
 }
 
 /// The variables that steer the shim.

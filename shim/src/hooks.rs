@@ -34,6 +34,10 @@ macro_rules! hooks {
             late:
                 // glibc 2.27 gave these a new version, which the shim could not be linked to.
                 "glob" (0, Pattern) "glob64" (0, Pattern)
+                // These are seldom called, and take less room here than among the linked ones.
+                "nftw" (0, Always) "nftw64" (0, Always) "ftw" (0, Always) "ftw64" (0, Always)
+                "freopen" (0, Mode) "freopen64" (0, Mode) "readlinkat" (1, Always)
+                "execl" (0, Variadic) "execle" (0, Variadic) "execlp" (0, Variadic)
                 // C++ streams open their files inside libstdc++, which is not patched. These are
                 // `filebuf::open`, then the constructor and `open` of `ifstream` and of `fstream`.
                 // Each takes a `char *`, a `std::string`, or the `std::string` from before GCC 5.
@@ -57,6 +61,9 @@ macro_rules! hooks {
                 "_ZNSt10filesystem6statusERKNS_7__cxx114pathERSt10error_code" (0, PathObject)
                 "_ZNSt10filesystem9file_sizeERKNS_7__cxx114pathE" (0, PathObject)
                 "_ZNSt10filesystem9file_sizeERKNS_7__cxx114pathERSt10error_code" (0, PathObject)
+                // Its `canonical`.
+                "_ZNSt10filesystem9canonicalERKNS_7__cxx114pathE" (0, PathToPath)
+                "_ZNSt10filesystem9canonicalERKNS_7__cxx114pathERSt10error_code" (0, PathToPath)
                 // Its `symlink_status`, and the constructors of its two directory iterators.
                 "_ZNSt10filesystem14symlink_statusERKNS_7__cxx114pathE" (0, PathObject)
                 "_ZNSt10filesystem14symlink_statusERKNS_7__cxx114pathERSt10error_code" (0, PathObject)

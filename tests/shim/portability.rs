@@ -88,6 +88,15 @@ fn try_every_hook(rig: &Rig) {
     rig.rules("preload libearly.so.1");
     rig.write("root/lib/rocblas/library/kernels", "text");
     rig.write("root/lib/hipblaslt/library/kernels", "");
+    rig.write("echo", "#!/bin/sh\necho \"$@\"\n");
+    rig.tool("install", ["-D", "echo", "root/bin/echo"]).ok();
+    // The cross compilers have no libstdc++.
+    let canonical = "struct path { const char *text; long rest[4]; }; char *strdup(const char *);
+        struct path _ZNSt10filesystem9canonicalERKNS_7__cxx114pathE(const struct path *path) {
+            return (struct path){strdup(path->text)};
+        }";
+    rig.write("canonical.c", canonical);
+    rig.library_with("libstdc++.so", "canonical.c");
     let file = "/opt/rocm/lib/rocblas/library/kernels";
     let (script, answers): (Vec<_>, Vec<_>) = [
         ("noload libearly.so.1", "~/root/lib/libearly.so.1"),
@@ -105,6 +114,8 @@ fn try_every_hook(rig: &Rig) {
         (&format!("fopen {file}"), "text"),
         (&format!("fopen64 {file}"), "text"),
         ("create ~/new", "653"),
+        ("execl /opt/rocm/bin/echo", "2 3 4 5 6 7 8 9 10"),
+        ("load ~/libstdc++.so canonical /opt/rocm/bin/echo", "~/root/bin/echo"),
         ("dladdr -", "~/root/lib/libhipblaslt.so.0"),
         ("stack 262144", "0 1048576"),
         ("race libx.so", "16 threads were right"),

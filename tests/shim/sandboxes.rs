@@ -10,6 +10,7 @@ tests![
     a_library_gets_nothing_of_another_sandbox,
     a_library_below_its_sandbox_finds_it_by_its_run_path,
     a_shared_variable_is_answered_by_any_sandbox,
+    the_preload_rules_of_each_sandbox_run,
     the_return_address_serves_where_no_import_tells,
     a_shim_that_is_loaded_by_path_overrules_an_older_one,
 ];
@@ -104,6 +105,20 @@ fn a_shared_variable_is_answered_by_any_sandbox() {
     }
     assert_eq!(values("AMD_COMGR_CACHE_DIR", "ac"), ["unset"; 2]);
     assert_eq!(values("OTHER", "ab"), ["unset", "b/lib/rocblas"]);
+}
+
+fn the_preload_rules_of_each_sandbox_run() {
+    let dir = with_trees("-O2");
+    dir.write(
+        "hello.c",
+        "int puts(); __attribute__((constructor)) void f() { puts(\"preloaded\"); }",
+    );
+    dir.cc("b/lib/libhello.so", "-shared -fPIC -w hello.c");
+    dir.write("b/lib/zmlxrocm.rules", "elfpatch-rules 1\npreload libhello.so");
+    for order in ["ba", "ab"] {
+        let answers = trees(&dir, &format!("{KERNELS} 0 {}", libraries(order)));
+        assert_eq!(answers.matches("preloaded\n").count(), 1, "{order}: {answers}");
+    }
 }
 
 fn the_return_address_serves_where_no_import_tells() {

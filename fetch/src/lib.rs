@@ -36,6 +36,7 @@ pub use cache::Cache;
 pub use error::Error;
 pub use find::find;
 pub use package::Package;
+pub use pylock::marker_always_holds;
 pub use redistrib::redistrib_packages;
 pub use request::{Answer, Request};
 pub use secrets::without_secrets;

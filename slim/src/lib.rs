@@ -41,7 +41,7 @@ pub use code::{Problem, Sign, Target, Targets};
 pub use error::Error;
 pub use gpus::{Cut, Gpus};
 pub use options::Options;
-pub use owners::{own_files_around, owner};
+pub use owners::{own_files_around, owner, owner_of_distribution};
 pub use report::{Outcome, Report};
 pub use run::slim;
 pub use tree::BUNDLE_RECORD;

@@ -24,17 +24,19 @@ pub fn owner(sign: Sign) -> Option<&'static str> {
 pub fn owner_of_distribution(metadata: &str) -> Option<&'static str> {
     const KEYS: [&str; 3] = ["License", "License-Expression", "Classifier"];
     // The description, behind the first empty line, may speak of any licence.
-    let fields = metadata.lines().take_while(|line| !line.is_empty());
+    let lines = metadata.lines().skip_while(|line| line.is_empty());
+    let fields = lines.take_while(|line| !line.is_empty());
     let fields = fields.filter_map(|line| line.split_once(':'));
     let licenses = fields.filter(|(key, _)| KEYS.iter().any(|it| it.eq_ignore_ascii_case(key)));
     licenses.into_iter().find_map(|(_, license)| owner(Sign::License(license)))
 }
 
-/// The files that a vendor's own distributions have installed in the Python environment around a
-/// real path, each with the vendor.
-pub fn own_files_around(path: &Path) -> Vec<(PathBuf, &'static str)> {
+/// The files that a vendor's own distributions have installed in the Python environments around
+/// some real paths, each with the vendor.
+pub fn own_files_around(paths: &[PathBuf]) -> Vec<(PathBuf, &'static str)> {
     let mut files = Vec::new();
-    for directory in sites_around([path].into_iter()).iter().flat_map(|site| entries_of(site)) {
+    let sites = sites_around(paths.iter().map(PathBuf::as_path));
+    for directory in sites.iter().flat_map(|site| entries_of(site)) {
         let read = |name| text::read(&directory.join(name)).unwrap_or_default();
         let path = directory.join("RECORD");
         if is_record(&path)

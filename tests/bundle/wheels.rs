@@ -21,6 +21,10 @@ tests![
     source_packages_keep_their_names_and_may_be_imported_first,
     the_wheel_may_have_the_name_of_a_package_in_it,
     wheels_that_share_an_empty_package_import_together,
+    wheels_share_packages_at_any_depth_and_in_any_order,
+    a_package_may_have_a_name_that_the_layout_knows,
+    a_prefix_in_a_wheel_is_laid_out_and_its_package_imports,
+    lib_keeps_the_code_of_each_wheel_that_is_replaced,
     entry_points_scripts_and_data_carry_over,
     requirements_carry_over_but_for_those_that_were_merged,
     the_tag_is_as_narrow_as_the_modules_abi,
@@ -370,6 +374,129 @@ fn wheels_that_share_an_empty_package_import_together() {
     python(&dir, "site", &format!("import acme.plain; {code}")).ok().prints("one two");
 }
 
+fn wheels_share_packages_at_any_depth_and_in_any_order() {
+    let dir = Dir::new();
+    let mut code = String::new();
+    for name in ["one", "two", "plain"] {
+        let soname = format!("lib{name}.so.1");
+        dir.write(&soname, library(&dir, &soname, &[]));
+        let mut files = (Package::new().file("acme/__init__.py", "'''Acme's\npackages.'''\n"))
+            .file("acme/sub/__init__.py", "")
+            .file("full/__init__.py", "shared = 1")
+            .file("full/sub/__init__.py", "shared = 2");
+        // Each module of a bundle needs that bundle's library to be loaded.
+        let body = format!("import ctypes; ctypes.CDLL('{soname}')");
+        let body = if name == "plain" { "" } else { &body };
+        for package in ["acme", "acme/sub", "acme/sub/space", "full", "full/sub", "full/sub/space"]
+        {
+            files = files.file(&format!("{package}/{name}_module.py"), body);
+            files = files.file(&format!("{package}/{name}/__init__.py"), body);
+            let package = package.replace('/', ".");
+            code += &format!("{package}.{name}_module {package}.{name} ");
+        }
+        source_wheel(&dir, name, "py3-none", "", files);
+    }
+    let [one, two] = ["one", "two"].map(|name| {
+        let wheel = format!("{name}_runtime-1.0-py3-none-linux_x86_64.whl");
+        bundle(&dir, &format!("lib{name}.so.1 {name}.whl -o {wheel}")).ok();
+        wheel
+    });
+    // Each import is the first of its process.
+    let import_each = |names: &str| {
+        let program = format!(
+            "import os
+for name in '{names}'.split():
+    if os.fork() == 0:
+        __import__(name)
+        os._exit(0)
+    assert os.wait()[1] == 0, name"
+        );
+        python(&dir, "site", &program).ok();
+    };
+    let unpack = |wheel: &str| dir.tool("python3", ["-m", "zipfile", "-e", wheel, "site"]).ok();
+    unpack("plain.whl");
+    for order in [[&one, &two], [&two, &one]] {
+        for wheel in order {
+            unpack(wheel);
+        }
+        import_each(&code);
+    }
+    let other_is_unloaded = "import full.one; print('libtwo' in open('/proc/self/maps').read())";
+    python(&dir, "site", other_is_unloaded).ok().prints("False");
+    // An ordinary wheel overwrites the stubs of the packages that it shares.
+    unpack("plain.whl");
+    let in_empty = code.split(' ').filter(|name| name.starts_with("acme"));
+    import_each(&Vec::from_iter(in_empty).join(" "));
+}
+
+fn a_package_may_have_a_name_that_the_layout_knows() {
+    let dir = with_liba();
+    let names = "usr opt lib bin share include lib64 local libexec core rocm llvm targets nvvm";
+    let init = "from ._m import value\nfrom .sub import text";
+    let sub = "import os; text = open(os.path.dirname(__file__) + '/table').read()";
+    let extension = module(&dir, "_m");
+    let mut files = Package::new().file("cuda/bindings/__init__.py", "value = 7");
+    files = files.file("__init__.py", "raise SystemExit(1)");
+    for name in names.split(' ') {
+        let top = if name == "local" { "one-1.5.data/purelib/local" } else { name };
+        files = (files.file(&format!("{top}/__init__.py"), init))
+            .file(&format!("{top}/_m.abi3.so"), &extension)
+            .file(&format!("{top}/sub/__init__.py"), sub)
+            .file(&format!("{top}/sub/table"), name);
+    }
+    source_wheel(&dir, "one", "cp39-abi3", "", files);
+    let wheel = "acme-1-cp39-abi3-linux_x86_64.whl";
+    let code = format!(
+        "for name in '{names}'.split():
+    package = __import__(name)
+    assert (package.value, package.text) == (1, name), name
+import cuda.bindings; print(cuda.bindings.value)"
+    );
+    for preset in ["", "--preset rocm --gfx all", "--preset cuda"] {
+        bundle(&dir, &format!("{preset} liba.so.1 one.whl -o {wheel}")).ok();
+        install(&dir, "uv", &[wheel]);
+        python(&dir, "uv", &code).ok().prints("7");
+        dir.elfpatch(["check", "uv/acme"]).ok();
+    }
+}
+
+fn a_prefix_in_a_wheel_is_laid_out_and_its_package_imports() {
+    let dir = with_liba();
+    let files = (Package::new().file("usr/lib64/liba.so.1", dir.read("liba.so.1")))
+        .file("usr/include/a.h", "")
+        .file("usr/share/gdb/a.py", "")
+        .file("cuda/__init__.py", "")
+        .file("cuda/include/b.h", "")
+        .file("pkg/__init__.py", "import ctypes; print(ctypes.CDLL('liba.so.1').liba())");
+    source_wheel(&dir, "one", "py3-none", "", files);
+    bundle(&dir, &format!("--preset cuda --include include one.whl -o {WHEEL}")).ok();
+    install(&dir, "uv", &[WHEEL]);
+    python(&dir, "uv", "import pkg").ok().prints("1");
+    for header in ["a.h", "b.h"] {
+        assert!(dir.path(format!("uv/acme_rocm/include/{header}")).exists(), "{header}");
+    }
+    assert!(!dir.path("uv/usr").exists());
+}
+
+fn lib_keeps_the_code_of_each_wheel_that_is_replaced() {
+    let dir = with_liba();
+    let code = || Package::new().file("fw/__init__.py", "value = 3").file("top.py", "");
+    let with_liba = || code().file("fw/lib/liba.so.1", dir.read("liba.so.1"));
+    let with_both = || with_liba().file("fw/lib/libb.so.1", library(&dir, "libb.so.1", &[]));
+    for (files, more, wheel) in [
+        (code(), "liba.so.1", WHEEL),
+        (with_liba(), "", WHEEL),
+        (with_both(), "--include fw/__init__.py", WHEEL),
+        (with_both(), "", "my_fw-1.5+gfx1100-py3-none-linux_x86_64.whl"),
+    ] {
+        source_wheel(&dir, "My_Fw", "py3-none", "", files);
+        let ran = bundle(&dir, &format!("--lib liba.so.1 My_Fw.whl {more} -o {wheel}")).ok();
+        assert!(!ran.stderr.contains("warning"), "{ran}");
+        install(&dir, "uv", &[wheel]);
+        python(&dir, "uv", "import fw, top; print(fw.value)").ok().prints("3");
+    }
+}
+
 fn entry_points_scripts_and_data_carry_over() {
     let dir = with_liba();
     let points =
@@ -545,11 +672,15 @@ for file in [file for file in pathlib.Path('site').rglob('*') if file.is_file()]
 fn a_package_that_lib_leaves_out_is_named_with_the_way_to_keep_it() {
     let dir = with_liba();
     let files = Package::new().file("fw/__init__.py", "def main(): pass").file("top.py", "");
+    let files = files.file("fw/lib/libb.so.1", library(&dir, "libb.so.1", &[]));
     let files = files.file("fw-1.5.dist-info/entry_points.txt", "[console_scripts]\nfw = fw:main");
     source_wheel(&dir, "fw", "py3-none", "", files);
     let args = format!("--lib liba.so.1 liba.so.1 fw.whl -o {WHEEL}");
     let way_out = "--include fw --include top.py";
     bundle(&dir, &args).ok().says("lacks the Python code and the entry points of fw").says(way_out);
+    // It leaves the original's names alone, so the two can be installed together.
+    install(&dir, "uv", &[WHEEL]);
+    assert!(!dir.path("uv/fw").exists() && !dir.path("uv/acme_rocm/lib/libb.so.1").exists());
     let ran = bundle(&dir, &format!("{args} {way_out}")).ok();
     assert!(!ran.stderr.contains("warning"), "{ran}");
     install(&dir, "uv", &[WHEEL]);
@@ -572,5 +703,9 @@ fn a_merged_wheel_must_have_the_version_that_is_required() {
         merge(clauses, "").fails(1, "but the source is two 1.5");
     }
     merge(">=5", "--allow-faults").ok().says("one requires `two>=5`");
-    merge(">=5; extra == 'x'", "").ok().says("but the source is two 1.5");
+    for marker in ["extra == 'x'", "python_version < '3.10'", "platform_machine == 'aarch64'"] {
+        merge(&format!(">=5; {marker}"), "").ok().says("but the source is two 1.5");
+    }
+    let on_linux = ">=5; platform_system == 'Linux' and platform_machine == 'x86_64'";
+    merge(on_linux, "").fails(1, "but the source is two 1.5");
 }

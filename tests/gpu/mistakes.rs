@@ -16,6 +16,7 @@ tests![
     sm_without_effect_is_named,
     nvidias_own_wheel_keeps_its_version,
     a_bundle_leaves_an_installed_proprietary_distribution_alone,
+    a_bundle_knows_nvidias_directory_above_its_sources,
 ];
 
 /// Builds libfat.so, whose oldest code is for sm_80, and libold.so, whose oldest is for `oldest`.
@@ -130,22 +131,42 @@ fn nvidias_own_wheel_keeps_its_version() {
 }
 
 fn a_bundle_leaves_an_installed_proprietary_distribution_alone() {
-    let dir = Dir::new();
-    let site = "env/site-packages";
-    for (name, license) in [("own", "LicenseRef-NVIDIA-Proprietary"), ("free", "MIT")] {
-        dir.cc(&format!("{site}/{name}/lib{name}.so"), FAT);
-        let metadata = format!("Name: {name}\nVersion: 1\nLicense-Expression: {license}\n");
-        dir.write(format!("{site}/{name}-1.dist-info/METADATA"), metadata);
-        marked::install(&dir, site, name);
+    // The second is a directory of `pip install --target`.
+    for (site, fields) in [
+        ("env/site-packages", "License-Expression: LicenseRef-NVIDIA-Proprietary"),
+        ("env/target", "License: Other\nClassifier: License :: NVIDIA Proprietary Software"),
+    ] {
+        let dir = Dir::new();
+        for (name, fields) in [("own", fields), ("free", "License: MIT")] {
+            dir.cc(&format!("{site}/{name}/lib{name}.so"), FAT);
+            let metadata = format!("Name: {name}\nVersion: 1\n{fields}\n");
+            dir.write(format!("{site}/{name}-1.dist-info/METADATA"), &metadata);
+            marked::install(&dir, site, name);
+            let library = format!("{name}/lib{name}.so");
+            let wheel = (Package::new().file(&library, dir.read(format!("{site}/{library}"))))
+                .file(&format!("{name}-1.dist-info/METADATA"), metadata);
+            dir.write(format!("{name}.whl"), wheel.zip());
+        }
+        dir.tool("tar", ["-cf", "env.tar", "env"]).ok();
+        let is_unchanged = |name: &str| {
+            let original = dir.read(format!("{site}/{name}/lib{name}.so"));
+            dir.read(format!("out/lib/lib{name}.so")) == original
+        };
+        let parts = format!("{site}/own {site}/free");
+        let files = format!("{site}/own/libown.so {site}/free/libfree.so");
+        for sources in [site, "env", "env.tar", &parts, &files, "own.whl free.whl"] {
+            bundle(&dir, &format!("--preset cuda --sm 90 --strip {sources}")).ok();
+            assert!(is_unchanged("own") && !is_unchanged("free"), "{sources}");
+        }
     }
-    dir.tool("tar", ["-cf", "env.tar", "env"]).ok();
-    let is_unchanged = |name: &str| {
-        dir.read(format!("out/lib/lib{name}.so")) == dir.read(format!("{site}/{name}/lib{name}.so"))
-    };
-    let parts = format!("{site}/own {site}/free");
-    let files = format!("{site}/own/libown.so {site}/free/libfree.so");
-    for sources in [site, "env", "env.tar", &parts, &files] {
-        bundle(&dir, &format!("--preset cuda --sm 90 --strip {sources}")).ok();
-        assert!(is_unchanged("own") && !is_unchanged("free"), "{sources}");
+}
+
+fn a_bundle_knows_nvidias_directory_above_its_sources() {
+    let dir = Dir::new();
+    let lib = "site-packages/nvidia/new/lib";
+    dir.cc(&format!("{lib}/libnew.so"), FAT);
+    for source in [lib.to_owned(), format!("{lib}/libnew.so")] {
+        bundle(&dir, &format!("--preset cuda --sm 90 --strip {source}")).ok();
+        assert!(dir.read("out/lib/libnew.so") == dir.read(format!("{lib}/libnew.so")), "{source}");
     }
 }

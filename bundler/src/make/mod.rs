@@ -252,6 +252,7 @@ impl Order {
     fn new(mut settings: Settings, name: &Path, options: &Options) -> Result<Self, Error> {
         let output = Output::new(name, &settings, options.force)?;
         settings.is_wheel = !output.has_links();
+        settings.wheel_name = output.wheel_name().map(str::to_owned);
         settings.has_links &= output.has_links();
         if !options.dry_run {
             Workspace::tidy(&output.path)?;

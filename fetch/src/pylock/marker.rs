@@ -110,6 +110,17 @@ impl Environment<'_> {
     }
 }
 
+/// Whether a requirement's marker holds on Linux on this machine, such as `x86_64`, for every
+/// Python in use and with no extra.
+pub fn marker_always_holds(marker: &str, machine: &str) -> bool {
+    (8..=20).all(|minor| {
+        let python = format!("3.{minor}");
+        let environment =
+            Environment { machine, python: Some(&python), groups: &[], wants_extras: false };
+        environment.admits(marker) == Ok(true)
+    })
+}
+
 /// Whether some release of a Python such as `3.12` is in a range such as `>=3.10,<3.13`.
 pub(super) fn is_in_range(python: &str, range: &str) -> bool {
     let series = Vec::from_iter(python.split('.').take(2)).join(".");

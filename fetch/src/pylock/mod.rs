@@ -12,6 +12,7 @@ use crate::package::Package;
 use crate::request::{Answer, Request, name_and_version, own_arch};
 use crate::url;
 use marker::Environment;
+pub use marker::marker_always_holds;
 
 const NAME_PYTHON: &str = "say which Python it is for with --python, such as --python 3.12";
 const LOCK_AGAIN: &str = "make the lock file again for your Python and platform";

@@ -37,8 +37,13 @@ pub enum Facts {
     LinkerScript {
         words: Vec<String>,
     },
-    /// A wheel's METADATA, or a conda package's `info/index.json`.
+    /// A conda package's `info/index.json`.
     Metadata(Identity),
+    /// A Python distribution's METADATA, with the vendor whose own its licence makes it.
+    Distribution {
+        license: Option<String>,
+        owner: Option<&'static str>,
+    },
     /// A Python distribution's RECORD, with the paths in the package that it lists.
     Installed(Vec<String>),
     /// One of conda's lists of the files that name the directory they were built in.
@@ -78,7 +83,7 @@ impl Facts {
                 Err(error) => Self::Unreadable { problem: error.to_string() },
             }),
             _ if path.ends_with(RECORD) => Some(Self::of_record(path, &text())),
-            "METADATA" => Identity::of_fields(&text(), "Name").map(Self::Metadata),
+            "METADATA" => Some(Self::of_distribution(&text())),
             "copyright" => Some(Self::of_copyright(&text())),
             name if name.ends_with(".so") => Self::of_linker_script(&text()),
             _ => None,
@@ -104,6 +109,11 @@ impl Facts {
 
     pub fn elf(&self) -> Option<&Elf> {
         if let Self::Elf(elf) = self { Some(elf) } else { None }
+    }
+
+    fn of_distribution(text: &str) -> Self {
+        let license = Identity::of_fields(text, "Name").and_then(|identity| identity.license);
+        Self::Distribution { license, owner: elfpatch_slim::owner_of_distribution(text) }
     }
 
     fn of_record(path: &str, text: &str) -> Self {

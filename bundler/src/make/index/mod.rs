@@ -6,6 +6,7 @@ mod facts;
 mod links;
 mod own_files;
 mod package;
+mod python;
 mod roots;
 mod staging;
 mod store;
@@ -19,7 +20,9 @@ use elfpatch_patcher::links::MAX_HOPS;
 pub use blob::BlobId;
 pub use facts::{COMMON_LICENSES, Facts};
 use links::{Node, Tree};
-pub use package::{Kind, Location, PREFIX_ENTRIES, Package};
+use own_files::OwnFiles;
+pub use package::{Kind, Location, Package};
+pub use python::split_scheme;
 pub use staging::Staging;
 pub use store::{Listed, Listing, Store};
 
@@ -70,8 +73,10 @@ impl<'a> Index<'a> {
         packages: impl IntoIterator<Item = (usize, (&'a Input, &'a Listing))>,
     ) -> Result<Self, Error> {
         let (mut index, mut tree) = (Self::default(), Tree::default());
+        let packages = Vec::from_iter(packages);
+        let own_files = OwnFiles::around(packages.iter().map(|&(_, package)| package));
         for (number, (input, listing)) in packages {
-            let added = Package::new(settings, input, listing).and_then(|package| {
+            let added = Package::new(settings, input, listing, &own_files).and_then(|package| {
                 index.add(&mut tree, number, &package, listing).map(|()| package)
             });
             index

@@ -9,14 +9,15 @@ use elfpatch_slim::{Sign, owner};
 
 use super::conda;
 use super::facts::Facts;
-use super::own_files::own_files;
+use super::own_files::OwnFiles;
+use super::python::{ClashingPackages, is_presets_own};
 use super::store::{Listed, Listing};
 use crate::glob::PathGlob;
 use crate::make::inputs::Input;
 use crate::make::manifest::Settings;
 
 /// The directories by which a prefix is known.
-pub const PREFIX_ENTRIES: [&str; 7] = ["bin", "include", "lib", "lib64", "opt", "share", "usr"];
+const PREFIX_ENTRIES: [&str; 7] = ["bin", "include", "lib", "lib64", "opt", "share", "usr"];
 
 pub struct Package<'a> {
     pub input: &'a Input,
@@ -31,8 +32,12 @@ pub struct Package<'a> {
     /// For an installed conda environment: the names of its directory, which any of its files may
     /// hold. micromamba does not record which do.
     pub installed_at: Vec<String>,
-    /// The origins of the files that a vendor's own distributions have installed, with the vendor.
+    /// The vendor whose own all of it is, by the licence of the wheel that it is.
+    owner: Option<&'static str>,
+    /// The origins of other files that are a vendor's own, with the vendor.
     own_files: BTreeMap<String, &'static str>,
+    /// It has none unless both it and the output are wheels.
+    pub clashing: ClashingPackages<'a>,
     /// The one directory that holds all of it, with its slash.
     wrapper: Option<String>,
     settings: &'a Settings,
@@ -59,9 +64,11 @@ impl<'a> Package<'a> {
         settings: &'a Settings,
         input: &'a Input,
         listing: &'a Listing,
+        own_files: &OwnFiles,
     ) -> Result<Self, Refusal> {
         let (mut conda, mut copyright) = (None, None);
         let (mut distributions, mut placeholders) = (BTreeSet::new(), BTreeMap::new());
+        let mut owner = None;
         for (path, listed) in listing.members.values() {
             let Listed::File { facts, .. } = listed else { continue };
             match (path.as_str(), facts) {
@@ -78,7 +85,11 @@ impl<'a> Package<'a> {
                     copyright = license.clone()
                 }
                 _ if path.ends_with(".dist-info/METADATA") => {
-                    distributions.extend(distribution(path, facts))
+                    let Some(identity) = distribution(path, facts) else { continue };
+                    distributions.insert(identity);
+                    if let Facts::Distribution { owner: Some(vendor), .. } = facts {
+                        owner = Some(*vendor);
+                    }
                 }
                 _ => {}
             }
@@ -95,6 +106,13 @@ impl<'a> Package<'a> {
         identity.license = identity.license.or(copyright);
         let wrapper = wrapper(settings, input, listing);
         let is_dependency = input.is_dependency;
+        // A wheel that is unpacked into a directory has one distribution.
+        let owner = owner.filter(|_| kind == Kind::Wheel || distributions.len() == 1);
+        let mut clashing = ClashingPackages::default();
+        if settings.is_wheel && kind == Kind::Wheel && input.strip_prefix.is_none() {
+            let is_reserved = |top: &str| is_prefix_entry(settings, top);
+            clashing = ClashingPackages::of(settings, input, listing, is_reserved);
+        }
         let mut package = Self {
             input,
             identity,
@@ -103,12 +121,14 @@ impl<'a> Package<'a> {
             distributions,
             placeholders,
             installed_at: installed_at(input),
+            owner,
             own_files: BTreeMap::new(),
+            clashing,
             wrapper,
             settings,
         };
-        for (path, vendor) in own_files(input, listing) {
-            if let Some(at) = package.locate(&path) {
+        for (path, vendor) in own_files.of(input, listing) {
+            if let Some(at) = package.locate(path) {
                 package.own_files.insert(at.origin, vendor);
             }
         }
@@ -130,6 +150,9 @@ impl<'a> Package<'a> {
     /// Where the member at `path` belongs, unless it is not one of the package's files at all.
     pub fn locate(&self, path: &str) -> Option<Location> {
         let (input, settings) = (self.input, self.settings);
+        if let Some(place) = self.clashing.path_of(path) {
+            return Some(Location { origin: path.to_owned(), place: place.to_owned() });
+        }
         let is_license = || settings.vendor.licenses.matches(&settings.vendor.place(path));
         let origin = match &input.strip_prefix {
             _ if self.kind == Kind::Conda && path.starts_with("info/") => {
@@ -165,7 +188,15 @@ impl<'a> Package<'a> {
     }
 
     pub fn excluder(&self, at: &Location) -> Option<&'a PathGlob> {
-        self.settings.excluder(&self.input.source, [&at.origin, &at.place])
+        let glob = self.settings.excluder(&self.input.source, [&at.origin, &at.place])?;
+        let is_python = self.clashing.path_of(&at.origin).is_some();
+        if is_python && is_presets_own(self.settings, glob, &at.place) { None } else { Some(glob) }
+    }
+
+    /// Whether a file lies in a top-level directory that is a prefix's, and no Python package.
+    pub fn is_in_prefix(&self, origin: &str) -> bool {
+        let top = origin.split('/').next().unwrap_or_default();
+        is_prefix_entry(self.settings, top) && self.clashing.path_of(origin).is_none()
     }
 
     /// The vendor whose own a file is, by its path or by this package's licence.
@@ -176,16 +207,18 @@ impl<'a> Package<'a> {
             tops.push(&self.input.path);
         }
         let by_path = tops.iter().find_map(|top| owner(Sign::Path(&top.join(&at.origin))));
-        // A wheel that is unpacked into a directory has one distribution.
-        let only = self.distributions.first().filter(|_| self.distributions.len() == 1);
-        let mut licenses = only.into_iter().chain([&self.identity]).flat_map(|it| &it.license);
+        let by_license = || owner(Sign::License(self.identity.license.as_deref()?));
         let by_record = self.own_files.get(&at.origin).copied();
-        by_path.or(by_record).or_else(|| licenses.find_map(|license| owner(Sign::License(license))))
+        by_path.or(by_record).or(self.owner).or_else(by_license)
     }
 
     pub fn identities(&self) -> impl Iterator<Item = &Identity> {
         self.distributions.iter().chain([&self.identity])
     }
+}
+
+fn is_prefix_entry(settings: &Settings, name: &str) -> bool {
+    PREFIX_ENTRIES.contains(&name) || settings.vendor.dev_files.matches(name)
 }
 
 /// The one directory, such as `acme-1.2/`, in which an archive has a whole prefix, unless the
@@ -220,7 +253,10 @@ fn installed_at(input: &Input) -> Vec<String> {
 /// The Python distribution that a top-level `NAME-VERSION.dist-info/METADATA` stands for.
 fn distribution(path: &str, facts: &Facts) -> Option<Identity> {
     let (name, version) = path.split_once('/')?.0.strip_suffix(".dist-info")?.split_once('-')?;
-    let license = if let Facts::Metadata(stated) = facts { stated.license.clone() } else { None };
+    let license = match facts {
+        Facts::Distribution { license, .. } => license.clone(),
+        _ => None,
+    };
     Some(Identity {
         name: name.replace('_', "-"),
         version: Some(version.to_owned()),

@@ -24,6 +24,8 @@ pub(crate) struct Settings {
     pub has_links: bool,
     /// Whether the output is a Python package.
     pub is_wheel: bool,
+    /// The name of the distribution that the output is, if it is a wheel.
+    pub wheel_name: Option<String>,
     roots: NameGlobs,
     included: PathGlobs,
     excluded: PathGlobs,
@@ -91,6 +93,7 @@ impl Settings {
             gpus: chosen_gpus(&manifest),
             has_links: manifest.links != Some(false),
             is_wheel: false,
+            wheel_name: None,
             roots: manifest.libs.iter().filter(|root| root.is_literal()).cloned().collect(),
             included: manifest.include.iter().cloned().collect(),
             excluded: manifest.exclude.iter().cloned().collect(),

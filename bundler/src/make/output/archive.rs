@@ -14,6 +14,11 @@ pub trait Archive: Sync {
     /// Whether it can hold symlinks.
     fn has_links(&self) -> bool;
 
+    /// The name of the Python distribution that it is, if any.
+    fn wheel_name(&self) -> Option<&str> {
+        None
+    }
+
     /// The name to give the file in place of the one that was asked for, if any.
     fn file_name(&self, _tree: &Tree, _machine: Option<Machine>) -> Result<Option<String>, Error> {
         Ok(None)

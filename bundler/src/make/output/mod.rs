@@ -109,6 +109,10 @@ impl Output {
         self.archive.as_ref().is_none_or(|archive| archive.has_links())
     }
 
+    pub fn wheel_name(&self) -> Option<&str> {
+        self.archive.as_ref()?.wheel_name()
+    }
+
     /// The directory bundle that is there, if any. It is an error if replacing the output would
     /// lose a file.
     pub fn previous(&self) -> Result<Option<Record>, Error> {

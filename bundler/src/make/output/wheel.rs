@@ -68,6 +68,10 @@ impl Archive for WheelFile {
         false
     }
 
+    fn wheel_name(&self) -> Option<&str> {
+        Some(&self.name)
+    }
+
     fn file_name(&self, tree: &Tree, machine: Option<Machine>) -> Result<Option<String>, Error> {
         if !self.tags.is_empty() {
             return Ok(None);

@@ -9,7 +9,7 @@ use elfpatch_archive::{path, text};
 
 use super::closure::Closure;
 use super::libraries::Library;
-use crate::make::index::{Facts, File, Kind, PREFIX_ENTRIES};
+use crate::make::index::{Facts, File, Kind};
 use crate::record::{Cause, Relation, Role};
 
 /// One file or directory beside some libraries, or in the `share` of their prefix.
@@ -23,57 +23,6 @@ struct Group<'a> {
 }
 
 impl<'a> Closure<'a> {
-    /// Keeps all of each wheel that has its own layout, unless `libs` narrows the bundle.
-    pub fn keep_whole_wheels(&mut self) {
-        let (settings, index) = (self.settings, self.index);
-        let with_python = self.wheels_with_python();
-        let with_plugins = self.wheels_with_kept_plugins();
-        for file @ File { package: number, at, .. } in index.all_files() {
-            let package = &index.packages[number];
-            let is_whole = package.kind == Kind::Wheel
-                && package.input.source.include.is_empty()
-                && (settings.libs.is_empty() || with_plugins.contains(number));
-            if !is_whole {
-                continue;
-            }
-            let top = at.origin.split('/').next().unwrap_or_default();
-            let is_prefix = PREFIX_ENTRIES.contains(&top) || settings.vendor.dev_files.matches(top);
-            let is_own = at.place == at.origin && !is_prefix && !top.ends_with(".dist-info");
-            if is_own || top.ends_with(".data") && with_python.contains(number) {
-                self.keep_companion(file, &at.place, Relation::PartOf.by(&package.identity.name));
-            }
-        }
-    }
-
-    /// If the output is a wheel, the packages that have modules or scripts for it to install.
-    fn wheels_with_python(&self) -> BTreeSet<usize> {
-        let is_python = |file: &&File| {
-            let origin = &file.at.origin;
-            let elf = self.index.facts(file).elf();
-            origin.ends_with(".py")
-                || origin.contains(".data/scripts/")
-                || elf.is_some_and(|elf| elf.is_python_module(path::file_name(origin)))
-        };
-        let files = self.index.all_files().filter(|_| self.settings.is_wheel);
-        files.filter(is_python).map(|file| file.package).collect()
-    }
-
-    /// If the output is a wheel, the packages in which a kept library lies among Python code.
-    /// Nothing but that code would load it.
-    fn wheels_with_kept_plugins(&self) -> BTreeSet<usize> {
-        let mut packages = BTreeSet::new();
-        for library in self.kept_libraries().filter(|_| self.settings.is_wheel) {
-            for file in library.files.iter().filter(|file| file.at.origin.ends_with(&file.at.place))
-            {
-                let init = path::join(path::parent(&file.at.place), "__init__.py");
-                if library.is_python_module() || self.index.files.contains_key(&init) {
-                    packages.insert(file.package);
-                }
-            }
-        }
-        packages
-    }
-
     /// Keeps the companions of the kept libraries, and of the plugins among those companions.
     pub fn keep_companions(&mut self) {
         let (mut done, mut left_out) = (BTreeSet::new(), BTreeMap::new());
@@ -211,7 +160,7 @@ impl<'a> Closure<'a> {
     }
 
     /// Keeps a file unless that would make the bundle fail, and says whether it did.
-    fn keep_companion(&mut self, file: &'a File, path: &str, cause: Cause) -> bool {
+    pub(super) fn keep_companion(&mut self, file: &'a File, path: &str, cause: Cause) -> bool {
         let size = |file: &File| file.blobs.first().map(|id| self.index.blobs[id].size);
         if let Some(kept) = self.found.files.get(path).filter(|kept| kept.blobs != file.blobs) {
             return size(kept.file) == size(file);

@@ -40,7 +40,12 @@ pub fn link(closure: &Closure, plan: &mut Plan) {
         let is_loader = elf.needed.is_empty() && settings.vendor.names_host(path::file_name(path));
         // Its code may open a module by name, in a directory that its own run path leads to.
         let searched = path::searched(&elf.run_path, &index.blobs[&planned.blob()].at.origin);
-        let searched = searched.filter_map(|origin| homes.get(&settings.vendor.place(&origin)));
+        let searched = searched.filter_map(|origin| {
+            // A Python package stays where it is, though the layout has a rule for its name.
+            let clashing = &index.packages[&planned.blob().package].clashing;
+            let place = clashing.path_of(&origin).map(str::to_owned);
+            homes.get(&place.unwrap_or_else(|| settings.vendor.place(&origin)))
+        });
         let searched = Vec::from_iter(searched.map(String::as_str));
         let run_path =
             if is_loader { Vec::new() } else { run_path(closure, elf, &paths, &searched) };

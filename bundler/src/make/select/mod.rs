@@ -18,6 +18,7 @@ mod plugins;
 mod releases;
 #[cfg(test)]
 mod tests;
+mod wheels;
 
 use closure::Closure;
 pub use fault::Fault;

@@ -83,10 +83,13 @@ impl Exports {
         if !around.is_empty() {
             for package in around {
                 self.site.insert(format!("{package}/__init__.py"), stub_for(package));
-                // Another wheel may overwrite an empty package's stub, so its subpackages get their own.
                 if packages[package] == Init::Code {
-                    break;
+                    return;
                 }
+            }
+            // Another wheel may overwrite or remove an empty package's stub, so all in it get their own.
+            if let Some(module) = module {
+                self.site.insert(format!("{module}.py"), stub_for(module));
             }
         } else if let Some(module) = module {
             self.site.insert(format!("{module}.py"), stub_for(module));
@@ -127,7 +130,7 @@ impl Init {
         let source = fs::read(&staged).context("read", &staged)?;
         let mut code = Vec::from_iter(source.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii));
         code.retain(|line| !line.is_empty() && !line.starts_with(b"#"));
-        if code.is_empty() {
+        if code.is_empty() || is_docstring(&code.concat()) {
             return Ok(Self::Empty);
         }
         let calls = |name: &str| memmem::find(&source, name.as_bytes()).is_some();
@@ -138,6 +141,13 @@ impl Init {
         }
         Ok(Self::Code)
     }
+}
+
+fn is_docstring(code: &[u8]) -> bool {
+    ["\"\"\"", "'''"].map(str::as_bytes).into_iter().any(|quotes| {
+        let inner = code.strip_prefix(quotes).and_then(|rest| rest.strip_suffix(quotes));
+        inner.is_some_and(|inner| memmem::find(inner, quotes).is_none())
+    })
 }
 
 fn is_namespace_boilerplate(line: &[u8]) -> bool {

@@ -8,6 +8,8 @@ mod version;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use elfpatch_fetch::marker_always_holds;
+
 pub use abi::Abis;
 pub use exports::{Export, Exports};
 pub use metadata::Requirement;
@@ -61,7 +63,7 @@ impl Merged {
         merged.exports = Exports::of(bundle, &wheels)?;
         merged.abis = Abis::of(bundle, &wheels);
         for wheel in wheels.iter().filter(|wheel| wheel.is_carried) {
-            merged.check_versions(wheel, &wheels, bundle.settings.allow_faults)?;
+            merged.check_versions(bundle, wheel, &wheels)?;
             merged.add_requirements(wheel, &wheels);
             merged.add_entry_points(wheel)?;
             merged.versions.insert(wheel.metadata.name.clone(), wheel.metadata.version.clone());
@@ -89,10 +91,12 @@ impl Merged {
     /// No installer will see a requirement on a merged wheel, so its version is checked here.
     fn check_versions(
         &mut self,
+        bundle: &Bundle,
         wheel: &SourceWheel,
         all: &[SourceWheel],
-        allow_faults: bool,
     ) -> Result<(), Error> {
+        let machine = bundle.plan.machine.map(|machine| machine.to_string().replace('-', "_"));
+        let machine = machine.unwrap_or_default();
         for line in &wheel.metadata.requirements {
             let name = metadata::required_name(line);
             let merged = all.iter().find(|other| other.is_merged && other.metadata.name == name);
@@ -102,8 +106,10 @@ impl Merged {
             }
             let asker = &wheel.metadata.name;
             let problem = format!("{asker} requires `{line}`, but the source is {name} {version}");
-            // A requirement with a marker may never apply.
-            if !allow_faults && !line.contains(';') {
+            // A requirement for an extra, or for some Pythons, may never apply.
+            let marker = line.split_once(';').map(|(_, marker)| marker);
+            let applies = marker.is_none_or(|marker| marker_always_holds(marker, &machine));
+            if applies && !bundle.settings.allow_faults {
                 return Err(Error::Unsatisfied(format!(
                     "{problem}; give a version that fits, or pass --allow-faults"
                 )));

@@ -6,9 +6,10 @@ use elfpatch_archive::{path, text};
 
 use super::metadata::{self, Metadata};
 use crate::error::Error;
-use crate::make::index::{BlobId, Facts, Kind, Listed, PREFIX_ENTRIES, Package};
+use crate::make::index::{BlobId, Facts, Kind, Listed, Package, split_scheme};
 use crate::make::transform::bundle::Bundle;
 use crate::record::FILE_NAME;
+use crate::vendor::Vendor;
 
 pub struct SourceWheel<'a> {
     /// The number of its input.
@@ -148,13 +149,14 @@ fn own_files<'a>(
         let (scheme, path) = split_scheme(member);
         let at = package.locate(member);
         let has_moved = scheme.is_none() && at.as_ref().is_none_or(|at| at.place != path);
+        let is_laid_out_by_preset =
+            || at.as_ref().is_none_or(|at| at.place != Vendor::base().place(path));
+        let is_taken_apart = has_moved && facts.elf().is_some() && is_laid_out_by_preset();
         // The code of a vendor's wheel, or of an earlier bundle, would not find its libraries.
-        if has_moved && facts.elf().is_some() || path::file_name(path) == FILE_NAME {
+        if is_taken_apart || path::file_name(path) == FILE_NAME {
             return Vec::new();
         }
-        let top = path.split('/').next().unwrap_or_default();
-        let is_bundles =
-            scheme.is_none() && (PREFIX_ENTRIES.contains(&top) || top == "__init__.py");
+        let is_bundles = scheme.is_none() && (package.is_in_prefix(path) || path == "__init__.py");
         let Some(at) = at.filter(|_| !has_moved && !is_bundles) else { continue };
         let plan = bundle.plan;
         let is_planned = plan.files.contains_key(&at.place) || plan.links.contains_key(&at.place);
@@ -162,16 +164,6 @@ fn own_files<'a>(
         files.push(SourceFile { id, facts, scheme, path, place: is_kept.then_some(at.place) });
     }
     files
-}
-
-/// Splits `NAME.data/SCHEME/PATH`. Site-packages is no scheme.
-fn split_scheme(member: &str) -> (Option<&str>, &str) {
-    let inner = member.split_once('/').filter(|(top, _)| top.ends_with(".data"));
-    match inner.and_then(|(_, rest)| rest.split_once('/')) {
-        Some(("purelib" | "platlib", path)) => (None, path),
-        Some((scheme, path)) => (Some(scheme), path),
-        None => (None, member),
-    }
 }
 
 /// The text of a source's member. An error names the source and the member.

@@ -14,7 +14,7 @@ mod find;
 #[cfg_attr(not(feature = "http"), path = "no_http.rs")]
 mod http;
 mod listing;
-#[cfg(feature = "http")]
+#[cfg_attr(not(feature = "http"), expect(dead_code, reason = "only downloads read `.netrc`"))]
 mod netrc;
 mod package;
 mod partial;
@@ -50,7 +50,6 @@ pub fn fuzz(bytes: &[u8]) {
     let _ = redistrib::select(&text, &["file:///".into()], &[], "linux-x86_64", Some("12"));
     let _ = (url::redact(&text), url::file_name(&text), url::local_path(&text));
     let _ = without_secrets(&text);
-    #[cfg(feature = "http")]
     let _ = netrc::find(&text, "a");
     apt::fuzz(&text);
     let request = Request {

@@ -23,7 +23,15 @@ pub(crate) fn login(host: &str) -> Result<Option<Login>, elfpatch_archive::Error
 
 /// The first entry for the host, or else the default one.
 pub(crate) fn find(text: &str, host: &str) -> Option<Login> {
-    // The default entry has no name.
+    let mut entries = entries(text);
+    let is_host = |name: &String| name.eq_ignore_ascii_case(host);
+    let own = entries.iter().position(|(name, _)| name.as_ref().is_some_and(is_host));
+    let chosen = own.or_else(|| entries.iter().position(|(name, _)| name.is_none()))?;
+    Some(entries.swap_remove(chosen).1)
+}
+
+/// Each machine's name and login, in order. The default entry has no name.
+pub(crate) fn entries(text: &str) -> Vec<(Option<String>, Login)> {
     let mut entries: Vec<(Option<String>, Login)> = Vec::new();
     let mut rest = text;
     while let Some(keyword) = next_word(&mut rest) {
@@ -45,10 +53,7 @@ pub(crate) fn find(text: &str, host: &str) -> Option<Login> {
             _ => {}
         }
     }
-    let is_host = |name: &String| name.eq_ignore_ascii_case(host);
-    let own = entries.iter().position(|(name, _)| name.as_ref().is_some_and(is_host));
-    let chosen = own.or_else(|| entries.iter().position(|(name, _)| name.is_none()))?;
-    Some(entries.swap_remove(chosen).1)
+    entries
 }
 
 /// Takes a word off the front. Within double quotes, a backslash protects the next character.

@@ -2,14 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use url::Url;
 
-use crate::secrets::without_secrets;
+use crate::netrc::Login;
+use crate::secrets::{is_misread, without_secrets};
 
 /// The URL without the parts that may be secret: user, password, query and fragment.
 pub fn redact(text: &str) -> String {
-    let Some(mut url) = Url::parse(text).ok().filter(|url| !url.cannot_be_a_base()) else {
+    let parsed = Url::parse(text).ok().filter(|url| !url.cannot_be_a_base());
+    let Some(mut url) = parsed.filter(|_| !is_misread(text)) else {
         return "an invalid URL".to_owned();
     };
     // Setting these fails only for a `file:` URL, which has no user and no password.
@@ -21,7 +23,7 @@ pub fn redact(text: &str) -> String {
 }
 
 pub(crate) fn file_name(url: &str) -> Option<String> {
-    let url = Url::parse(url).ok()?;
+    let url = Url::parse(&without_secrets(url)).ok()?;
     let path = percent_decode_str(url.path()).decode_utf8_lossy();
     path.rsplit('/').next().filter(|name| !name.is_empty()).map(Into::into)
 }
@@ -56,6 +58,17 @@ pub(crate) fn copy_user(root: &str, url: &mut String) {
     }
 }
 
+/// The URL with a login, unless it has its own.
+pub(crate) fn with_login(mut url: Url, login: &Login) -> String {
+    if !url.authority().contains('@') {
+        let encode = |text| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+        // Only a URL without a host refuses these.
+        let _ = url.set_username(&encode(&login.user));
+        let _ = url.set_password(Some(&encode(&login.password)));
+    }
+    url.into()
+}
+
 pub(crate) fn of_path(absolute: &Path) -> String {
     Url::from_file_path(absolute).map(Into::into).unwrap_or_default()
 }
@@ -80,7 +93,8 @@ mod tests {
             ("https://secret@host/a.deb?sig=secret#secret", "https://host/a.deb"),
             ("https://me:se/cr@et@host/a.deb", "an invalid URL"),
             ("https://me:sec?ret@host/a.deb", "an invalid URL"),
-            ("https://host:8/a.deb?by=me@host&sig=secret", "https://host:8/a.deb"),
+            ("https://me:12/secret@host/a.deb", "an invalid URL"),
+            ("https://ex.org:8/a.deb?by=me@host&sig=secret", "https://ex.org:8/a.deb"),
             ("me:secret@host:3128", "an invalid URL"),
             ("https://me:secret@BÜcher/a.deb", "https://xn--bcher-kva/a.deb"),
             ("https://[::1]/@scope/a.tgz", "https://[::1]/@scope/a.tgz"),

@@ -68,6 +68,11 @@ fn a_pylock_gives_the_wheels_for_this_platform() {
     run("--lock locks/pylock.toml --python 3.11")
         .fails(1, "acme-blas has wheels only for other Pythons than 3.11");
     run("--lock locks/pylock.toml --package mine").fails(1, "mine has no wheel for Linux");
+    let with_source =
+        lock.replace("dependencies =", "sdist = { path = 'a.tar.gz' }\ndependencies =");
+    dir.write("locks/pylock.toml", with_source);
+    run("--lock locks/pylock.toml --python 3.11").ok().says("platform: acme-blas, mine");
+    run("--lock locks/pylock.toml --python 3.11 --package acme-blas").fails(1, "and Python 3.11");
     dir.write("locks/pylock.toml", lock.replace("hashes.sha256", "hashes.md5"));
     run("--lock locks/pylock.toml --package hip").fails(1, "hip's wheel has no sha256");
     dir.write("locks/pylock.toml", format!("requires-python = '>=3.13'\n{lock}"));

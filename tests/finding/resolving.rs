@@ -102,8 +102,12 @@ fn experimental_gives_only_what_nothing_else_can() {
 fn the_systems_pins_count() {
     let dir = Dir::new();
     let repository = Repository::new(&dir);
-    let distribution =
-        repository.index(&["info 5", "info 4", "other 1", "either 1; Depends: info | other"]);
+    let distribution = repository.index(&[
+        "info 5",
+        "info 4; Source: tools (3)",
+        "other 1",
+        "either 1; Depends: info | other",
+    ]);
     repository.publish("noble", "Origin: Ubuntu\n", &distribution);
     let vendor = repository.index(&["info 1", "hip 1; Depends: info"]);
     repository.publish("vendor", "Origin: repo.vendor\nLabel: Vendor GPU\n", &vendor);
@@ -124,6 +128,14 @@ fn the_systems_pins_count() {
         (pin("*", "release o=Ubuntu,b=s390x", 100), "hip", "hip_1 info_5"),
         (pin("*", "release noble", 100), "hip", "hip_1 info_1"),
         (prefer_vendor + &pin("in* x", "version 4*", 700), "hip", "hip_1 info_4"),
+        (pin("in?o", "version [34]", 700), "hip", "hip_1 info_4"),
+        (pin("/^(x|INF)/", "version /^4$/", 700), "hip", "hip_1 info_4"),
+        (pin("*", "release o=/vendor$/,x=1", 600), "hip", "hip_1 info_1"),
+        (pin("*", "release x=1", -1), "hip", "hip_1 info_5"),
+        (pin("info:amd64", "version 4", 700), "hip", "hip_1 info_4"),
+        (pin("info:any", "version 4", 700), "hip", "hip_1 info_4"),
+        (pin("info:s390x", "version 4", 700), "hip", "hip_1 info_5"),
+        (pin("src:tools", "release o=Ubuntu", 700), "hip", "hip_1 info_4"),
         (pin("info", "origin \"127.0.*\"", -1), "either", "either_1 other_1"),
     ] {
         dir.write("etc/preferences.d/vendor-pin", &pins);
@@ -134,10 +146,20 @@ fn the_systems_pins_count() {
     repository.resolve(&["system"], "hip").fails(1, "info 5 in noble that a pin forbids");
     assert_eq!(names(&chosen(repository.resolve(&lines, "hip"))), "hip_1 info_5");
 
-    dir.write("etc/preferences.d/vendor-pin", pin("/^inf/", "version 4", 700));
-    dir.write("etc/apt.conf.d/default", "APT::Default-Release \"vendor\";\n");
-    let ours = chosen(repository.resolve(&["system"], "hip").says("is not followed"));
-    assert_eq!(names(&ours), "hip_1 info_1");
+    dir.write("etc/preferences.d/vendor-pin", pin("/(inf/", "version 4", 700));
+    repository.resolve(&["system"], "hip").fails(1, "cannot follow the pattern `/(inf/`");
+
+    dir.write("etc/preferences.d/vendor-pin", pin("*", "version 4", 700));
+    for setting in [
+        "APT::Default-Release \"vendor\";\n",
+        "APT::Default-Release \"/^vendor(|-updates)$/\";\n",
+        "APT { // Ours\n Get { A \"1\"; };\n Default-Release \"vendor\"; /* Default-Release \"noble\"; */ };\n",
+    ] {
+        dir.write("etc/apt.conf.d/default", setting);
+        let ours = chosen(repository.resolve(&["system"], "hip").says("apt ignores too"));
+        assert_eq!(names(&ours), "hip_1 info_1", "{setting}");
+        assert_eq!(repository.apt_answer(&lines, "hip"), Some(ours), "{setting}");
+    }
 }
 
 fn a_package_comes_before_those_that_provide_its_name() {

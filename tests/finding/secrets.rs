@@ -9,7 +9,9 @@ tests![
     netrc_gives_credentials_to_their_host_alone,
     no_lock_record_or_manifest_holds_a_password,
     the_password_in_the_systems_list_serves_its_lock,
+    apts_own_logins_serve_the_systems_repositories,
     no_message_holds_a_password,
+    a_password_that_is_not_encoded_is_neither_shown_nor_sent,
 ];
 
 /// `me:s3cret`
@@ -103,6 +105,55 @@ fn the_password_in_the_systems_list_serves_its_lock() {
     run("--cache empty -o again");
     std::fs::remove_file(dir.path("etc/sources.list")).unwrap();
     run("-o without-apt");
+}
+
+fn apts_own_logins_serve_the_systems_repositories() {
+    let dir = Dir::new();
+    let server = private_repository(deb(&dir));
+    dir.write("etc/sources.list", format!("deb [trusted=yes] {} ./", server.url("")));
+    let settings = dir.write("apt.conf", format!("Dir::Etc \"{}\";\n", dir.path("etc").display()));
+    let run = |args: &str| {
+        bundle(&dir, &format!("--lock a.json {args}")).env("APT_CONFIG", &settings).run()
+    };
+    // Without a scheme, a login is only for HTTPS.
+    dir.write("etc/auth.conf", "machine 127.0.0.1 login me password s3cret\n");
+    run("--apt system --package a -o out").fails(1, "HTTP 401");
+    assert!(!server.requests().concat().contains("authorization"));
+
+    let entry = format!("machine {}\r\nlogin me\r\npassword s3cret\r\n", server.url(""));
+    dir.write("etc/auth.conf.d/vendor.conf", entry);
+    assert_discreet(&run("--apt system --package a --json -o out").ok());
+    run("--cache empty -o again").ok();
+    dir.tool("grep", ["-r", "s3cret", "a.json", "out"]).fails(1, "");
+}
+
+fn a_password_that_is_not_encoded_is_neither_shown_nor_sent() {
+    let dir = Dir::new();
+    let server = Server::new(|request| request.reply("404 Not Found"));
+    let hash = sha256(b"a");
+    // If a URL is misread, its user and the start of its password name this server.
+    let address = &server.address;
+    for mark in ["/", "?", "#", "\\", " a ", "/]@"] {
+        let root = format!("http://{address}{mark}s3cret@localhost:1");
+        let line = format!("--apt=deb [trusted=yes] {root}/apt sid main");
+        let file = format!("{root}/a.deb#sha256={hash}");
+        dir.write("a.list", &line["--apt=".len()..]);
+        dir.write("a.sources", format!("Types: deb\nURIs: {root}/apt\nSuites: /\n"));
+        let run = |args: &[&str]| {
+            let ran = bundle(&dir, "-o out").args(args).run();
+            assert_discreet(&ran);
+            ran
+        };
+        for apt in [&line, "--apt=a.list", "--apt=a.sources"] {
+            run(&["--package=a", apt]).fails(1, "percent-encode the password");
+        }
+        run(&["--package=a", &line, &file, "--print-manifest"]).ok();
+        run(&[&file, "--dry-run", "--json"]).ok();
+        if !mark.contains(' ') {
+            run(&[&file]).fails(1, "percent-encode the password");
+        }
+    }
+    assert!(server.requests().is_empty());
 }
 
 fn no_message_holds_a_password() {

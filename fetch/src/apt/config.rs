@@ -34,15 +34,59 @@ pub(super) fn files(etc: &Path, name: &str, extensions: &[&str]) -> Vec<PathBuf>
     files
 }
 
-/// The last value that a line of the form `Name "value";` gives.
+/// Like [`files`], but with `NAME` first, as apt reads its pins and its logins.
+pub(super) fn files_in_reading_order(etc: &Path, name: &str, extensions: &[&str]) -> Vec<PathBuf> {
+    let mut paths = files(etc, name, extensions);
+    paths.sort_by_key(|path| path.parent() != Some(etc));
+    paths
+}
+
+/// The last value that these files give a setting.
 pub(super) fn setting(files: impl IntoIterator<Item = PathBuf>, name: &str) -> Option<String> {
+    let texts = files.into_iter().filter_map(|file| text::read(&file).ok());
+    texts.filter_map(|text| value_in(&text, name)).last()
+}
+
+/// The last value of `A::B`, which is written `A::B "value";` or `A { B "value"; };`.
+pub(super) fn value_in(text: &str, name: &str) -> Option<String> {
     let mut value = None;
-    for text in files.into_iter().filter_map(|file| text::read(&file).ok()) {
-        for (key, rest) in text.lines().filter_map(|line| line.trim().split_once([' ', '\t'])) {
-            if key.eq_ignore_ascii_case(name) {
-                value = rest.split(';').next().map(|value| value.trim().replace('"', ""));
-            }
+    let mut scopes = Vec::new();
+    let mut words = Vec::new();
+    let mut rest = text;
+    while let Some(token) = next_token(&mut rest) {
+        if !matches!(token, "{" | "}" | ";") {
+            words.push(token.trim_matches('"'));
+            continue;
         }
+        if let [key, given] = words[..]
+            && scopes.len() < name.len()
+            && [&scopes[..], &[key]].concat().join("::").eq_ignore_ascii_case(name)
+        {
+            value = Some(given.to_owned());
+        }
+        match token {
+            "{" => scopes.push(words.first().copied().unwrap_or_default()),
+            "}" => _ = scopes.pop(),
+            _ => {}
+        }
+        words.clear();
     }
     value
+}
+
+/// Takes a word, a quoted text, a brace or a semicolon off the front, and skips comments.
+fn next_token<'a>(rest: &mut &'a str) -> Option<&'a str> {
+    let mut text = rest.trim_start();
+    while text.starts_with('#') || text.starts_with("//") || text.starts_with("/*") {
+        let end = if text.starts_with("/*") { "*/" } else { "\n" };
+        text = text.split_once(end)?.1.trim_start();
+    }
+    let length = match text.chars().next()? {
+        '{' | '}' | ';' => 1,
+        '"' => text[1..].find('"')? + 2,
+        _ => text.find(|c: char| c.is_whitespace() || "{};\"".contains(c))?,
+    };
+    let (token, after) = text.split_at(length);
+    *rest = after;
+    Some(token)
 }

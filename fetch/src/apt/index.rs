@@ -22,6 +22,8 @@ const ENDINGS: [&str; 5] = [".xz", ".zst", ".gz", ".bz2", ""];
 pub(super) struct Deb {
     pub name: Box<str>,
     pub version: Box<str>,
+    /// The name of its source package. It is empty if that is its own.
+    pub source: Box<str>,
     /// Pre-Depends and Depends.
     pub depends: Box<str>,
     pub provides: Box<str>,
@@ -164,6 +166,7 @@ impl Deb {
         let deb = Self {
             name: field("Package"),
             version: field("Version"),
+            source: field("Source").split(' ').next().unwrap_or_default().into(),
             depends: joined(["Pre-Depends", "Depends"]),
             provides: field("Provides"),
             conflicts: joined(["Conflicts", "Breaks"]),

@@ -3,6 +3,7 @@
 //! The chain of trust is: a key signs the Release file (`release`), which has the hash of each index
 //! (`index`), which has the hash of each package, which the cache checks.
 
+mod auth;
 mod catalog;
 mod config;
 mod control;
@@ -11,6 +12,7 @@ mod index;
 mod lock;
 #[cfg_attr(not(feature = "openpgp"), path = "no_openpgp.rs")]
 mod openpgp;
+mod pattern;
 mod pins;
 mod relation;
 mod release;
@@ -62,7 +64,7 @@ pub(crate) fn resolve(
 
     let mut pins = Vec::new();
     if request.repositories.iter().any(|given| given == SYSTEM) {
-        pins = system::pins(observer)?;
+        pins = system::pins(arch, observer)?;
     }
     let catalog = Catalog::new(&suites, arch, &pins);
     let solution =
@@ -109,6 +111,7 @@ pub(crate) fn read_lock(text: &str, path: &Path, request: &Request) -> Result<An
     let refused = |problem| Error::Index { path: path.into(), problem };
     let select = |names, arch| bazel_lock::select(text, names, arch, request.keep).map_err(refused);
     let mut answer = Answer::default();
+    let mut with_logins = request.repositories.to_vec();
     if let Some(header) = Header::of(text).map_err(refused)? {
         if let Some(change) = header.misfit(request, &describe(request.repositories)?) {
             // Bazel gives a link to the user's lock, and deleting the link would renew nothing.
@@ -117,6 +120,7 @@ pub(crate) fn read_lock(text: &str, path: &Path, request: &Request) -> Result<An
             return Err(Error::StaleLock { path, change });
         }
         answer.packages = select(&Vec::from_iter(header.roots.iter().cloned()), &header.arch)?;
+        with_logins.extend(header.repositories.get(SYSTEM).cloned());
         answer.roots = header.roots;
         answer.unused = header.unused;
         answer.glibc = header.glibc;
@@ -126,7 +130,7 @@ pub(crate) fn read_lock(text: &str, path: &Path, request: &Request) -> Result<An
             request.packages.iter().map(|name| name_and_version(name).0.into()).collect();
     }
     // A lock has no credentials, and a repository's line may.
-    for given in request.repositories {
+    for given in &with_logins {
         let repositories = match read_given(given) {
             // The lock also serves on a machine that has no apt.
             Err(_) if given == SYSTEM => continue,
@@ -231,6 +235,7 @@ fn package(catalog: &Catalog, id: Id) -> Result<Package, Error> {
 /// Runs this module's parsers on any text, and resolves the first package of an index.
 pub(crate) fn fuzz(text: &str) {
     let _ = date::parse(text);
+    let _ = config::value_in(text, "Dir::Etc");
     let _ = rebased(text, Path::new("a b"));
     let _ = Header::of(text);
     for repository in sources::parse(text, Path::new("")).into_iter().flatten() {
@@ -240,6 +245,6 @@ pub(crate) fn fuzz(text: &str) {
     let debs = index::parse(text.as_bytes(), "amd64").unwrap_or_default();
     let names = Vec::from_iter(debs.first().map(|deb| deb.name.to_string()));
     let suites = [Suite { repository: Repository::default(), release, debs }];
-    let pins = pins::parse(text, |_| {}).unwrap_or_default();
+    let pins = pins::parse(text, "amd64", |_| {}).unwrap_or_default();
     let _ = solve::solve(&Catalog::new(&suites, "amd64", &pins), &names, &|name| name != "libc6");
 }

@@ -5,43 +5,58 @@ use url::Url;
 
 use super::control::{self, Paragraph};
 use super::index::{Deb, Suite};
+use super::pattern::Pattern;
 
 /// The priority that apt gives the suite in `APT::Default-Release`.
 const DEFAULT_RELEASE_PRIORITY: i32 = 990;
 
 /// One paragraph of a preferences file.
 pub(super) struct Pin {
-    /// Patterns for the names of packages. If it is empty, the pin is for all.
-    packages: Vec<String>,
-    condition: Condition,
+    /// `None` for a pin that is for all packages.
+    packages: Option<Vec<Name>>,
+    /// All must hold.
+    conditions: Vec<(Property, Pattern)>,
     priority: i32,
 }
 
-enum Condition {
-    Version(String),
+/// One word of a pin's `Package` field.
+struct Name {
+    pattern: Pattern,
+    /// Whether it is written `src:NAME`, and stands for all that a source package builds.
+    is_of_source: bool,
+}
+
+/// What a pin can ask about a package.
+enum Property {
+    Version,
     /// The host in the repository's URL.
-    Origin(String),
-    /// A list such as `o=Debian,n=sid`.
-    Release(String),
+    Host,
+    /// Any of these fields of the Release file.
+    Release(&'static [&'static str]),
+    Component,
+    Arch,
 }
 
 /// A package's priority. The first pin that names it wins, then the first pin for all packages.
 pub(super) fn priority(pins: &[Pin], deb: &Deb, suite: &Suite) -> i32 {
-    let naming = pins.iter().filter(|pin| pin.names(deb));
-    let general = pins.iter().filter(|pin| pin.packages.is_empty());
-    match naming.chain(general).find(|pin| pin.condition.holds(deb, suite)) {
+    let naming = pins.iter().filter(|pin| pin.packages.iter().flatten().any(|it| it.names(deb)));
+    let general = pins.iter().filter(|pin| pin.packages.is_none());
+    match naming.chain(general).find(|pin| pin.holds(deb, suite)) {
         Some(pin) => pin.priority,
         None => suite.release.priority.into(),
     }
 }
 
-/// The pins of a preferences file. `skip` gets the reason for each one that cannot be followed.
-pub(super) fn parse(text: &str, skip: impl Fn(&str)) -> Result<Vec<Pin>, String> {
+/// The pins of a preferences file, for packages of `arch`. `skip` is told of each that apt ignores.
+pub(super) fn parse(text: &str, arch: &str, skip: impl Fn(&str)) -> Result<Vec<Pin>, String> {
     let mut pins = Vec::new();
     control::read(text.as_bytes(), |paragraph| {
-        match Pin::parse(&paragraph) {
-            Ok(pin) => pins.push(pin),
-            Err(reason) => skip(&reason),
+        match Pin::parse(&paragraph, arch)? {
+            Some(pin) => pins.push(pin),
+            None => {
+                let packages = paragraph.words("Package").join(" ");
+                skip(&format!("the pin for `{packages}` is of a kind that apt ignores too"));
+            }
         }
         Ok(())
     })?;
@@ -49,96 +64,112 @@ pub(super) fn parse(text: &str, skip: impl Fn(&str)) -> Result<Vec<Pin>, String>
 }
 
 impl Pin {
-    pub fn for_default_release(name: String) -> Self {
-        let condition = Condition::Release(name);
-        Self { packages: Vec::new(), condition, priority: DEFAULT_RELEASE_PRIORITY }
+    pub fn for_default_release(name: &str) -> Result<Self, String> {
+        let conditions = release_conditions(name)?;
+        Ok(Self { packages: None, conditions, priority: DEFAULT_RELEASE_PRIORITY })
     }
 
-    fn parse(paragraph: &Paragraph) -> Result<Self, String> {
-        let mut packages = paragraph.words("Package");
+    /// `None` for a paragraph that apt ignores.
+    fn parse(paragraph: &Paragraph, arch: &str) -> Result<Option<Self>, String> {
+        let words = paragraph.words("Package");
+        let is_general = words == ["*"];
         let pin = paragraph.words("Pin").join(" ").replace('"', "");
-        let refused = |reason| format!("the pin for `{}` {reason}", packages.join(" "));
-
-        let priority = paragraph.get("Pin-Priority").unwrap_or_default();
-        let priority = match priority.trim() {
-            "never" => Ok(i32::MIN),
-            number => number.parse(),
-        };
-        let priority = priority.map_err(|_| refused("has no number in Pin-Priority"))?;
-        let has_other_pattern = |word: &String| word.contains(['/', '?', '[', ':']);
-        let has_regex = pin.contains(" /") || pin.contains("=/");
-        if packages.is_empty() || packages.iter().any(has_other_pattern) || has_regex {
-            return Err(refused("needs more than names and `*`"));
-        }
-
-        let is_general = packages == ["*"];
         let (kind, value) = pin.split_once(' ').unwrap_or((&pin, ""));
-        let condition = match kind.to_ascii_lowercase().as_str() {
-            "version" if !is_general => Condition::Version(value.to_owned()),
-            "origin" => Condition::Origin(value.to_owned()),
-            "release" => Condition::Release(value.to_owned()),
-            _ => return Err(refused("is of a kind that apt ignores too")),
+        let conditions = match kind.to_ascii_lowercase().as_str() {
+            "version" if !is_general => vec![(Property::Version, Pattern::new(value)?)],
+            "origin" => vec![(Property::Host, Pattern::new(value)?)],
+            "release" => release_conditions(value)?,
+            _ => return Ok(None),
         };
-        if is_general {
-            packages.clear();
+        if words.is_empty() {
+            return Err("this pin needs the field Package".into());
         }
-        Ok(Self { packages, condition, priority })
+        let priority = match paragraph.get("Pin-Priority").unwrap_or_default().trim() {
+            "never" => i32::MIN,
+            text => {
+                // apt reads the number at the start, so a remark may follow it.
+                let number = text.split([' ', '\t', '#']).next().unwrap_or_default();
+                number.parse().map_err(|_| "this pin needs a number in Pin-Priority")?
+            }
+        };
+        let mut names = Vec::new();
+        for word in &words {
+            names.extend(Name::parse(word, arch)?);
+        }
+        let packages = if is_general { None } else { Some(names) };
+        Ok(Some(Self { packages, conditions, priority }))
+    }
+
+    fn holds(&self, deb: &Deb, suite: &Suite) -> bool {
+        self.conditions.iter().all(|(property, pattern)| property.fits(pattern, deb, suite))
+    }
+}
+
+impl Name {
+    /// Reads `[src:]PATTERN[:ARCH]`. `None` if it is for another architecture.
+    fn parse(word: &str, arch: &str) -> Result<Option<Self>, String> {
+        let source = word.strip_prefix("src:");
+        let word = source.unwrap_or(word);
+        let qualified = word.rsplit_once(':').filter(|(_, after)| !after.contains([']', '/']));
+        let (pattern, own_arch) = qualified.unwrap_or((word, arch));
+        if !own_arch.split('-').all(|part| ["any", "linux", arch].contains(&part)) {
+            return Ok(None);
+        }
+        Ok(Some(Self { pattern: Pattern::new(pattern)?, is_of_source: source.is_some() }))
     }
 
     fn names(&self, deb: &Deb) -> bool {
-        self.packages.iter().any(|pattern| matches(pattern, &deb.name))
+        let is_by_source = self.is_of_source && !deb.source.is_empty();
+        self.pattern.matches(if is_by_source { &deb.source } else { &deb.name })
     }
 }
 
-impl Condition {
-    fn holds(&self, deb: &Deb, suite: &Suite) -> bool {
+impl Property {
+    fn fits(&self, pattern: &Pattern, deb: &Deb, suite: &Suite) -> bool {
+        let place = deb.index.strip_suffix("/Packages").unwrap_or_default();
+        let (component, arch) = place.rsplit_once("/binary-").unwrap_or_default();
         match self {
-            Self::Version(pattern) => matches(pattern, &deb.version),
-            Self::Origin(pattern) => {
+            Self::Version => pattern.matches(&deb.version),
+            Self::Host => {
                 let url = Url::parse(&suite.repository.url).ok();
-                let host = url.as_ref().and_then(Url::host_str);
-                matches(pattern, host.unwrap_or_default())
+                pattern.matches(url.as_ref().and_then(Url::host_str).unwrap_or_default())
             }
-            Self::Release(list) => list.split(',').all(|item| describes(item.trim(), deb, suite)),
+            Self::Release(names) => {
+                let mut values = names.iter().filter_map(|&name| suite.release.fields.get(name));
+                values.any(|value| pattern.matches(value))
+            }
+            Self::Component => pattern.matches(component),
+            Self::Arch => pattern.matches(arch),
         }
     }
 }
 
-/// Whether one item of a release pin, such as `o=Debian` or `sid`, holds for a package of a suite.
-fn describes(item: &str, deb: &Deb, suite: &Suite) -> bool {
-    let field = |name: &str, pattern: &str| {
-        let value = suite.release.fields.get(name);
-        value.is_some_and(|value| matches(pattern, value))
-    };
-    let Some((key, pattern)) = item.split_once('=') else {
-        return item == "*"
-            || ["Suite", "Codename", "Version"].iter().any(|name| field(name, item));
-    };
-    let place = deb.index.strip_suffix("/Packages").unwrap_or_default();
-    let (component, arch) = place.rsplit_once("/binary-").unwrap_or_default();
-    match key.to_ascii_lowercase().as_str() {
-        "a" => field("Suite", pattern),
-        "n" => field("Codename", pattern),
-        "o" => field("Origin", pattern),
-        "l" => field("Label", pattern),
-        "v" => field("Version", pattern),
-        "c" => matches(pattern, component),
-        "b" => matches(pattern, arch),
-        _ => false,
+/// Reads a list such as `o=Debian,n=sid`, or the name of a release.
+fn release_conditions(list: &str) -> Result<Vec<(Property, Pattern)>, String> {
+    if list == "*" {
+        return Ok(Vec::new());
     }
-}
-
-/// Whether a text fits a pattern in which `*` stands for anything. Letter case does not matter.
-fn matches(pattern: &str, text: &str) -> bool {
-    let pattern = pattern.to_ascii_lowercase();
-    let text = text.to_ascii_lowercase();
-    let [first, middle @ .., last] = &Vec::from_iter(pattern.split('*'))[..] else {
-        return pattern == text;
-    };
-    let Some(mut rest) = text.strip_prefix(first) else { return false };
-    for part in middle {
-        let Some((_, after)) = rest.split_once(part) else { return false };
-        rest = after;
+    if !list.contains('=') {
+        let property = Property::Release(&["Suite", "Codename", "Version"]);
+        return Ok(vec![(property, Pattern::new(list)?)]);
     }
-    rest.ends_with(last)
+    let mut conditions = Vec::new();
+    for (key, pattern) in list.split(',').filter_map(|item| item.trim().split_once('=')) {
+        let property = match key.to_ascii_lowercase().as_str() {
+            "a" => Property::Release(&["Suite"]),
+            "n" => Property::Release(&["Codename"]),
+            "o" => Property::Release(&["Origin"]),
+            "l" => Property::Release(&["Label"]),
+            "v" => Property::Release(&["Version"]),
+            "c" => Property::Component,
+            "b" => Property::Arch,
+            _ => continue,
+        };
+        conditions.push((property, Pattern::new(pattern)?));
+    }
+    // apt passes over the keys that it does not know, and a list of only those matches nothing.
+    if conditions.is_empty() {
+        conditions.push((Property::Release(&[]), Pattern::new("*")?));
+    }
+    Ok(conditions)
 }

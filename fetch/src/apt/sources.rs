@@ -9,6 +9,7 @@ use super::control::{self, Paragraph};
 use super::repository::{Keys, Repository, is_fingerprint};
 use crate::error::Error;
 use crate::listing::with_unix_lines;
+use crate::secrets::{UNENCODED, has_misread_url};
 
 /// What stands for the sources lists of this machine.
 pub(super) const SYSTEM: &str = "system";
@@ -85,6 +86,7 @@ pub(super) fn parse_lines(text: &str, dir: &Path) -> Result<Vec<Repository>, Str
 
 /// A comment, a blank line and a line for source packages give none.
 fn parse_line(line: &str, dir: &Path) -> Result<Option<Repository>, String> {
+    let with_comment = line;
     let line = line.split('#').next().unwrap_or_default().trim();
     let (kind, rest) = line.split_at(line.find([' ', '\t', '[']).unwrap_or(line.len()));
     match kind.to_ascii_lowercase().as_str() {
@@ -92,6 +94,9 @@ fn parse_line(line: &str, dir: &Path) -> Result<Option<Repository>, String> {
         "deb-src" => return Ok(None),
         _ if line.is_empty() => return Ok(None),
         _ => return Err(format!("it does not start with `deb`; {LINE_FORM}")),
+    }
+    if line.contains("://") && has_misread_url(with_comment) {
+        return Err(UNENCODED.into());
     }
     let (options, rest) = match rest.trim_start().strip_prefix('[') {
         Some(inner) => inner.split_once(']').ok_or("its options have no closing `]`")?,
@@ -163,6 +168,9 @@ fn parse_paragraph(paragraph: &Paragraph, dir: &Path) -> Result<Vec<Repository>,
         ..Repository::default()
     };
     let urls = required("URIs")?;
+    if has_misread_url(&urls.join(" ")) {
+        return Err(UNENCODED.into());
+    }
     let suites = required("Suites")?;
     if urls.len() * suites.len() > MAX_REPOSITORIES {
         return Err(format!("it is over the limit of {} repositories", MAX_REPOSITORIES));

@@ -1,11 +1,11 @@
-//! What this machine's apt is set up with: its sources lists and its pins.
+//! What this machine's apt is set up with: its sources lists, its logins and its pins.
 
 use elfpatch_archive::{Observer, text};
 
-use super::config::{etc, files, setting, settings_files};
+use super::config::{etc, files, files_in_reading_order, setting, settings_files};
 use super::pins::{self, Pin};
 use super::repository::Repository;
-use super::{control, sources};
+use super::{auth, control, sources};
 use crate::error::Error;
 use crate::listing::with_unix_lines;
 
@@ -24,25 +24,24 @@ pub(super) fn repositories() -> Result<Vec<Repository>, Error> {
     if checks.is_some_and(|value| control::flag(&value) == Some(false)) {
         repositories.iter_mut().for_each(|repository| repository.ignores_valid_until = true);
     }
+    auth::add_logins(&mut repositories);
     Ok(repositories)
 }
 
 /// The pins, in the order in which apt tries them.
-pub(super) fn pins(observer: &dyn Observer) -> Result<Vec<Pin>, Error> {
+pub(super) fn pins(arch: &str, observer: &dyn Observer) -> Result<Vec<Pin>, Error> {
     let mut all = Vec::new();
     let default_release = setting(settings_files(), "APT::Default-Release");
     if let Some(name) = default_release.filter(|name| !name.is_empty()) {
-        all.push(Pin::for_default_release(name));
+        let refused = |problem| Error::Index { path: etc(), problem };
+        all.push(Pin::for_default_release(&name).map_err(refused)?);
     }
-    let mut paths = files(&etc(), "preferences", &["pref", ""]);
-    // apt reads the file `preferences` before the directory `preferences.d`.
-    paths.sort_by_key(|path| path.parent() != Some(&etc()));
-    for path in paths {
+    for path in files_in_reading_order(&etc(), "preferences", &["pref", ""]) {
         let text = with_unix_lines(&text::read(&path)?);
         let skip = |reason: &str| {
             observer.warn(&format!("{}: {reason}, and is not followed", path.display()));
         };
-        let parsed = pins::parse(&text, skip);
+        let parsed = pins::parse(&text, arch, skip);
         all.extend(parsed.map_err(|problem| Error::Index { path: path.clone(), problem })?);
     }
     Ok(all)

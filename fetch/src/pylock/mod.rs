@@ -6,6 +6,7 @@ mod wheels;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::listing::{list, require_known};
 use crate::package::Package;
@@ -42,6 +43,8 @@ struct Entry {
     wheels: Vec<Download>,
     /// A file that was asked for by its URL. It may be a wheel.
     archive: Option<Download>,
+    /// Its source, from which an installer builds it where no wheel fits.
+    sdist: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -104,7 +107,11 @@ pub(crate) fn select(text: &str, base: &str, request: &Request) -> Result<Answer
         match entry.wheel(&name, base, &environment)? {
             Some(package) => answer.packages.push(package),
             None if answer.roots.contains(&name) => {
-                return Err(format!("{name} has no wheel for Linux on {}", environment.machine));
+                let python = request.python.map(|version| format!(" and Python {version}"));
+                let platform = format!("{}{}", environment.machine, python.unwrap_or_default());
+                return Err(format!(
+                    "{name} has no wheel for Linux on {platform}; build one, and name it as a source"
+                ));
             }
             None => _ = unbuilt.insert(name),
         }
@@ -174,7 +181,9 @@ impl Entry {
         }
         let best = wheels::best(packages.clone(), environment.machine, environment.python)
             .map_err(|pythons| format!("{name} has wheels for {pythons}; {NAME_PYTHON}"))?;
+        // With its source the lock does fit this Python, and the package is like one without wheels.
         if best.is_none()
+            && self.sdist.is_none()
             && let Some(python) = environment.python
             && wheels::best(packages, environment.machine, None) != Ok(None)
         {

@@ -31,6 +31,8 @@ const FREE_EXPANSION: u64 = 2 << 30;
 const MAX_RATIO: u64 = 200;
 
 const UNPACK: &str = "unpack it, and bundle the directory";
+const GET_OR_UNPACK: &str =
+    "get it again, or if it was changed on purpose, unpack it and name the directory";
 
 /// What is wrong with a package.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -45,14 +47,16 @@ pub enum Refusal {
     StaticLibrary,
     #[error("it is truncated or damaged ({cause}); get it again")]
     Damaged { cause: String },
+    #[error("its member {member} does not match its digest; {GET_OR_UNPACK}")]
+    Altered { member: String },
+    #[error("it lacks {member}, which its list of files names; {GET_OR_UNPACK}")]
+    Incomplete { member: String },
     #[error("elfpatch cannot read {feature}; {UNPACK}")]
     Unsupported { feature: String },
     #[error("its member {member:?} leads outside the package; refusing it")]
     LeadsOutside { member: String },
     #[error("it changed while it was read; try again")]
     Changed,
-    #[error("it has nothing under `{prefix}`; correct `strip-prefix`")]
-    EmptyPrefix { prefix: String },
     #[error("it has more than the limit of {MAX_ENTRIES} entries; split it up")]
     ManyEntries,
     #[error("a path in it is longer than the limit of {MAX_PATH} bytes")]

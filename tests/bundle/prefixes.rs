@@ -11,6 +11,7 @@ use crate::support::{Dir, Run, tool};
 tests![
     every_list_of_condas_is_read_and_no_byte_moves,
     an_installed_environment_is_not_needed_afterwards,
+    an_environment_that_was_moved_loses_its_old_prefix,
     pkg_config_files_follow_a_move,
 ];
 
@@ -67,6 +68,34 @@ fn an_installed_environment_is_not_needed_afterwards() {
     bundle(&dir, &format!("{ROCM} env/")).ok();
     fs::remove_dir_all(prefix.as_str()).unwrap();
     assert_relocated(&dir, &prefix);
+}
+
+fn an_environment_that_was_moved_loses_its_old_prefix() {
+    let old = "/home/someone/conda/envs/acme";
+    let pc = "lib/pkgconfig/z.pc";
+    let by_conda = json!([{ "_path": pc, "prefix_placeholder": PLACEHOLDER }]);
+    let by_micromamba = json!([{ "_path": pc, "sha256": "1", "sha256_in_prefix": "2" }]);
+    for (place, paths) in [
+        (format!("-p {old}/"), json!([])),
+        (format!("--prefix={old}"), json!([])),
+        ("-n acme".into(), by_conda),
+        ("-p ./acme".into(), by_micromamba),
+    ] {
+        let dir = Dir::new();
+        (files(&dir, old).file(pc, format!("prefix={old}\n")))
+            .file("conda-meta/history", format!("# cmd: conda create {place} z\n"))
+            .file("conda-meta/z-1-0.json", json!({ "paths_data": { "paths": paths } }).to_string())
+            .unpack(&dir, "moved");
+        bundle(&dir, &format!("{ROCM} moved")).ok();
+        assert_relocated(&dir, old);
+    }
+
+    let dir = Dir::new();
+    let paths = json!([{ "_path": "lib/liba.so.1", "prefix_placeholder": PLACEHOLDER }]);
+    let record = json!({ "paths_data": { "paths": paths } }).to_string();
+    files(&dir, old).file("conda-meta/a-1-0.json", record).unpack(&dir, "moved");
+    let ran = bundle(&dir, &format!("{ROCM} moved")).ok();
+    ran.says("lib/liba.so.1: it names the place from which its conda environment was moved");
 }
 
 fn pkg_config_files_follow_a_move() {

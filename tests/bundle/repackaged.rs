@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::output::{assert_no_output, bundle, call, listing, record};
-use super::packages::{Codec, Package, library, library_from};
+use super::packages::{Codec, Package, library, library_from, sha256};
 use crate::support::Dir;
 
 tests![
@@ -14,7 +14,10 @@ tests![
     a_cut_or_damaged_package_is_refused,
     damage_that_no_stream_notices_is_caught_by_an_rpms_digests,
     damage_that_no_stream_notices_is_caught_by_a_debs_md5sums,
+    a_wheel_must_match_its_record,
+    a_conda_package_must_match_its_list_of_paths,
     the_bill_of_materials_has_their_package_urls,
+    the_bill_of_materials_of_an_environment_has_the_owners_of_its_files,
 ];
 
 const SPEC: &str = "Name: acme-runtime
@@ -173,7 +176,13 @@ fn damage_that_no_stream_notices_is_caught_by_an_rpms_digests() {
     damaged = without(without(damaged, 273, 6), 5092, 8);
     refuses(&damaged, "its header or payload");
     dir.write("bad.rpm", without(damaged, 1004, 7));
-    bundle(&dir, "bad.rpm").fails(1, "(opt/rocm-6.4.1/").says("does not match its digest");
+    bundle(&dir, "bad.rpm").fails(1, "member opt/rocm-6.4.1/").says("does not match its digest");
+
+    // A file that changed while it was packed, in a stream that has a checksum.
+    rpm(&dir, "w9.gzdio");
+    let mut altered = overwritten(dir.read("acme.rpm"), sha256(b"MIT").as_bytes(), b"00");
+    altered = without(without(altered, 273, 6), 1004, 7);
+    refuses(&altered, "LICENSE.md");
 }
 
 fn damage_that_no_stream_notices_is_caught_by_a_debs_md5sums() {
@@ -185,12 +194,63 @@ fn damage_that_no_stream_notices_is_caught_by_a_debs_md5sums() {
     let write = |bytes: Vec<u8>, codec| {
         dir.write("a.deb", Package::new().file(path, bytes).deb_with_metadata(&metadata, codec));
     };
-    for codec in [Codec::Plain, Codec::Zstd] {
+    for codec in Codec::ALL {
         write(dir.read(path), codec);
         bundle(&dir, "a.deb").ok();
         write(overwritten(dir.read(path), b"GCC: (", b"H"), codec);
         bundle(&dir, "a.deb").fails(1, "usr/lib/liba.so.1 does not match its digest");
     }
+}
+
+fn a_wheel_must_match_its_record() {
+    const ROW: &str = "import base64, hashlib\n\
+        data = open('a/liba.so.1', 'rb').read()\n\
+        print('sha256=' + base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip('='))\n\
+        print('sha512=' + base64.b64encode(hashlib.sha512(data).digest()).decode())\n\
+        print('sha256=' + hashlib.sha256(data).hexdigest())";
+    let dir = Dir::new();
+    let whole = library(&dir, "liba.so.1", &[]);
+    let altered = overwritten(whole.clone(), b"GCC: (", b"H");
+    dir.write("a/liba.so.1", &whole);
+    let hashes = dir.tool("python3", ["-c", ROW]).ok().stdout;
+    assert_eq!(hashes.lines().count(), 3);
+    for hash in hashes.lines() {
+        // The row of METADATA is stale, as in real wheels.
+        let rows = format!("a/liba.so.1,{hash},1\r\na-1.dist-info/METADATA,{hash},1\r\n");
+        let files = |path, bytes: &[u8]| {
+            Package::new().file(path, bytes).file("a-1.dist-info/RECORD", &rows)
+        };
+        dir.write("a.whl", files("a/liba.so.1", &altered).wheel("a", "1"));
+        let ran = bundle(&dir, "a.whl").fails(1, "a.whl: its member a/liba.so.1 does not match");
+        ran.says("unpack it and name the directory");
+        assert_no_output(&dir);
+        dir.write("a.whl", files("a/libb.so.1", &whole).wheel("a", "1"));
+        bundle(&dir, "a.whl").fails(1, "a.whl: it lacks a/liba.so.1");
+
+        dir.write("a.whl", files("a/liba.so.1", &whole).wheel("a", "1"));
+        bundle(&dir, "a.whl").ok();
+        files("a/liba.so.1", &altered).unpack(&dir, "unpacked");
+        bundle(&dir, "unpacked").ok();
+        fs::remove_dir_all(dir.path("out")).unwrap();
+    }
+}
+
+fn a_conda_package_must_match_its_list_of_paths() {
+    let dir = Dir::new();
+    let whole = library(&dir, "liba.so.1", &[]);
+    let row = |path| json!({ "_path": path, "sha256": sha256(&whole) });
+    let paths = json!({ "paths": [row("lib/liba.so.1"), row("lib/liba.so")] }).to_string();
+    let write = |files: Package| {
+        let files = files.symlink("lib/liba.so", "liba.so.1").file("info/paths.json", &paths);
+        dir.write("a.tar", files.file("info/index.json", r#"{"name": "a"}"#).tar(Codec::Gzip));
+    };
+    write(Package::new().file("lib/liba.so.1", overwritten(whole.clone(), b"GCC: (", b"H")));
+    bundle(&dir, "a.tar").fails(1, "a.tar: its member lib/liba.so.1 does not match its digest");
+    write(Package::new().file("lib/libb.so.1", &whole));
+    bundle(&dir, "a.tar").fails(1, "a.tar: it lacks lib/liba.so.1");
+    assert_no_output(&dir);
+    write(Package::new().file("lib/liba.so.1", &whole));
+    bundle(&dir, "a.tar").ok();
 }
 
 fn the_bill_of_materials_has_their_package_urls() {
@@ -201,8 +261,12 @@ fn the_bill_of_materials_has_their_package_urls() {
     dir.write("a.deb", files.deb("liba++1", "1.0+dfsg-1ubuntu2", Codec::Gzip));
     dir.write("a.whl", files.wheel("Acme_Runtime", "1.0+cu12"));
     let arch = std::env::consts::ARCH;
+    let control = "Package: liba1\nVersion: 2-1+b2\nSource: tools (2-1)\n";
+    dir.write("b.deb", files.deb_with_control(control, Codec::Gzip));
+    let qualifiers = format!("arch={arch}&epoch=2&upstream=acme-runtime-6.4.1-83.el9.src.rpm");
     for (package, purl) in [
-        ("acme.rpm", &*format!("pkg:rpm/redhat/acme-runtime@6.4.1-83.el9?arch={arch}&epoch=2")),
+        ("acme.rpm", &*format!("pkg:rpm/redhat/acme-runtime@6.4.1-83.el9?{qualifiers}")),
+        ("b.deb", "pkg:deb/debian/liba1@2-1%2Bb2?upstream=tools%402-1"),
         ("a.conda", "pkg:conda/acme@6.3.3?build=h0_1&subdir=linux-64"),
         ("a.deb", "pkg:deb/ubuntu/liba%2B%2B1@1.0%2Bdfsg-1ubuntu2?arch=amd64"),
         ("a.whl", "pkg:pypi/acme-runtime@1.0%2Bcu12"),
@@ -211,4 +275,26 @@ fn the_bill_of_materials_has_their_package_urls() {
         let sbom: Value = serde_json::from_slice(&dir.read("out/share/sbom.cdx.json")).unwrap();
         assert_eq!(sbom["components"][0]["purl"], purl);
     }
+}
+
+fn the_bill_of_materials_of_an_environment_has_the_owners_of_its_files() {
+    let dir = Dir::new();
+    let site = "lib/python3.12/site-packages";
+    let mut files = (Package::new().file("lib/liba.so.1", library(&dir, "liba.so.1", &[])))
+        .file(&format!("{site}/b/libb.so.1"), library(&dir, "libb.so.1", &[]));
+    for (name, file) in [("a", "lib/liba.so.1"), ("unused", "bin/unused")] {
+        let record = json!({ "name": name, "version": "1", "build": "0", "files": [file] });
+        files = files.file(&format!("conda-meta/{name}-1-0.json"), record.to_string());
+    }
+    for (name, file) in [("b", "b/libb.so.1"), ("pip", "pip/__init__.py")] {
+        let info = format!("{site}/{name}-2.dist-info");
+        files = files.file(&format!("{info}/METADATA"), format!("Name: {name}\n"));
+        files = files.file(&format!("{info}/RECORD"), format!("{file},,\n"));
+    }
+    files.unpack(&dir, "env");
+    bundle(&dir, "--sbom --lib liba.so.1 --lib libb.so.1 env").ok();
+    let sbom: Value = serde_json::from_slice(&dir.read("out/share/sbom.cdx.json")).unwrap();
+    let components = sbom["components"].as_array().unwrap().iter();
+    let purls = Vec::from_iter(components.map(|it| it["purl"].as_str().unwrap()));
+    assert_eq!(purls, ["pkg:conda/a@1?build=0", "pkg:pypi/b@2", "pkg:generic/env"]);
 }

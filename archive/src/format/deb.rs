@@ -10,7 +10,7 @@ use object::read::archive::ArchiveFile;
 use super::member::{Body, Contents, Identity, field};
 use super::pass::{Format, Pass};
 use super::purl::purl;
-use super::stated::{self, Algorithm, Stated};
+use super::stated::{Algorithm, FileDigests, Stated};
 use super::tar;
 use crate::error::Error;
 use crate::path;
@@ -30,15 +30,9 @@ fn read(pass: &Pass, whole: Slice) -> Result<Option<Identity>, Error> {
     else {
         return Err(pass.refuse(Refusal::damaged("its control file names no package")));
     };
-    // MD5 is slow, and tells nothing that a stream's own checksum does not.
-    let mut digests = HashMap::new();
-    if !data.has_checksum() {
-        digests = md5sums(&read_file(pass, control, "md5sums", MAX_MD5SUMS)?);
-    }
-    tar::read(pass, data, &|member| {
-        let digest = digests.get(&member.path);
-        stated::visit(pass, member, digest)
-    })?;
+    let by_path = md5sums(&read_file(pass, control, "md5sums", MAX_MD5SUMS)?);
+    let digests = FileDigests { by_path, has_checksum: data.has_checksum() };
+    tar::read(pass, data, &|member| digests.visit(pass, member))?;
     Ok(Some(identity))
 }
 
@@ -65,14 +59,18 @@ fn identity(control: &str) -> Option<Identity> {
     let is_ubuntus = signs.any(|value| value.contains("ubuntu"));
     let path = ["deb", if is_ubuntus { "ubuntu" } else { "debian" }, &identity.name];
     let arch = field(control, "Architecture");
-    identity.purl = Some(purl(&path, identity.version.as_deref(), &[("arch", arch.as_deref())]));
+    // Advisories go by the source package. Its field is `NAME` or `NAME (VERSION)`.
+    let source = field(control, "Source").map(|it| it.replace(" (", "@").replace(')', ""));
+    let qualifiers = [("arch", arch.as_deref()), ("upstream", source.as_deref())];
+    identity.purl = Some(purl(&path, identity.version.as_deref(), &qualifiers));
     Some(identity)
 }
 
-/// The digest of each path, from lines of `DIGEST  PATH`.
+/// The digest of each path, from lines of `DIGEST  PATH` or `DIGEST *PATH`.
 fn md5sums(text: &str) -> HashMap<String, Stated> {
     let row = |line: &str| {
-        let (digest, name) = line.split_once("  ")?;
+        let (digest, name) = line.split_once(' ')?;
+        let name = name.strip_prefix([' ', '*'])?;
         Some((path::normalize(name)?, Stated::of_hex(Algorithm::Md5, digest.as_bytes())?))
     };
     text.lines().take(MAX_ENTRIES).filter_map(row).collect()

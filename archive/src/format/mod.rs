@@ -22,6 +22,8 @@ pub use member::{Body, Contents, Identity, Member};
 use pass::Format;
 pub use pass::{Pass, Scope, Visitor};
 pub use purl::purl;
+pub(crate) use stated::Algorithm;
+pub use stated::Stated;
 
 use crate::error::{Context, Error};
 use crate::image::Image;

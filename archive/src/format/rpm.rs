@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use super::member::{Body, Contents, Identity, Member};
 use super::pass::{Format, Pass};
 use super::purl::purl;
-use super::stated::{self, Algorithm, Stated};
+use super::stated::{Algorithm, FileDigests, Stated};
 use crate::error::Error;
 use crate::refusal::{Budget, MAX_ENTRIES, MAX_PATH, Refusal};
 use crate::slice::Slice;
@@ -33,6 +33,7 @@ const FILE_SIZES: u32 = 1028;
 const FILE_MODES: u32 = 1030;
 const FILE_DIGESTS: u32 = 1035;
 const FILE_FLAGS: u32 = 1037;
+const SOURCE_RPM: u32 = 1044;
 const FILE_INODES: u32 = 1096;
 const DIRECTORY_INDEXES: u32 = 1116;
 const BASE_NAMES: u32 = 1117;
@@ -79,8 +80,8 @@ fn read(pass: &Pass, whole: Slice) -> Result<Option<Identity>, Error> {
         .ok_or_else(|| pass.refuse(Refusal::damaged("its header names no package")))?;
     let listed = header.files().map_err(|refusal| pass.refuse(refusal))?;
 
-    // The files' digests tell nothing that a stream's own checksum does not.
-    let digests = if stored.has_checksum() { HashMap::new() } else { header.digests(&listed) };
+    let digests =
+        FileDigests { by_path: header.digests(&listed), has_checksum: stored.has_checksum() };
 
     let mut payload = pass.decode(file).map_err(refuse)?;
     // The names of each inode that came before the one with its bytes.
@@ -113,8 +114,7 @@ fn read(pass: &Pass, whole: Slice) -> Result<Option<Identity>, Error> {
             _ => None,
         };
         if let Some(body) = body {
-            let digest = digests.get(path.as_bytes());
-            stated::visit(pass, Member { ordinal, path: path.clone(), body }, digest)?;
+            digests.visit(pass, Member { ordinal, path: path.clone(), body })?;
         }
         for (ordinal, other) in others.drain(..) {
             (pass.visit)(Member { ordinal, path: other, body: Body::HardLink(path.clone()) })?;
@@ -130,7 +130,8 @@ fn read(pass: &Pass, whole: Slice) -> Result<Option<Identity>, Error> {
     Ok(Some(identity))
 }
 
-/// Compares the header, and the payload as it is stored, with their digests.
+/// Compares the header, and the payload as it is stored, with their digests. Those in SHA-1 and
+/// SHA-3 only ever come beside one of these, and cover the same bytes.
 fn verify(
     signature: &Header,
     header: &Header,
@@ -150,8 +151,9 @@ fn verify(
     if (of_header.is_none() || of_payload.is_none())
         && let (data, 16) = signature.values(HEADER_AND_PAYLOAD_MD5)
         && let Some(md5) = data.get(..16)
+        && let Some(digest) = Stated::new(Algorithm::Md5, md5)
     {
-        Stated::new(Algorithm::Md5, md5).verify("its header or payload", from_header)?;
+        digest.verify("its header or payload", from_header)?;
     }
     Ok(())
 }
@@ -252,7 +254,12 @@ impl Header {
         let namespace = vendor.split([' ', ',']).next().unwrap_or_default();
         let arch = text(ARCH);
         let epoch = self.numbers(EPOCH, 4).first().map(u64::to_string);
-        let qualifiers = [("arch", arch.as_deref()), ("epoch", epoch.as_deref())];
+        let source = text(SOURCE_RPM);
+        let qualifiers = [
+            ("arch", arch.as_deref()),
+            ("epoch", epoch.as_deref()),
+            ("upstream", source.as_deref()),
+        ];
         let purl = Some(purl(&["rpm", namespace, &name], version.as_deref(), &qualifiers));
         Some(Identity { name, version, license: text(LICENSE), purl, ..Identity::default() })
     }
@@ -275,11 +282,11 @@ impl Header {
     }
 
     /// The digest of each of `files` that has one, by its path without the leading slash.
-    fn digests<'a>(&self, files: &'a [Entry]) -> HashMap<&'a [u8], Stated> {
+    fn digests(&self, files: &[Entry]) -> HashMap<String, Stated> {
         let algorithm = self.algorithm(FILE_DIGEST_ALGORITHM, Algorithm::Md5);
-        let row = |(file, text): (&'a Entry, &[u8])| {
+        let row = |(file, text): (&Entry, &[u8])| {
             let path = file.name.strip_prefix(b"/").unwrap_or(&file.name);
-            Some((path, Stated::of_hex(algorithm?, text)?))
+            Some((String::from_utf8_lossy(path).into_owned(), Stated::of_hex(algorithm?, text)?))
         };
         files.iter().zip(self.texts(FILE_DIGESTS)).filter_map(row).collect()
     }

@@ -5,6 +5,8 @@ use std::fmt;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
+use crate::format::{Algorithm, Stated};
+
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// A RECORD. It prints as the text that it was parsed from, but for the rows that were changed.
@@ -130,6 +132,17 @@ impl Row {
     /// The file's size, if the row has both a hash and a size.
     pub fn size(&self) -> Option<u64> {
         self.size
+    }
+
+    /// The file's digest, unless the row has none or one that cannot be read.
+    pub fn digest(&self) -> Option<Stated> {
+        let field = unquote(self.text.rsplit(',').nth(1)?.trim());
+        let (name, text) = field.split_once('=')?;
+        let algorithm = Algorithm::named(name)?;
+        // Some tools write hexadecimal, or the other base64.
+        let url_safe = text.trim_end_matches('=').replace('+', "-").replace('/', "_");
+        Stated::of_hex(algorithm, text.as_bytes())
+            .or_else(|| Stated::new(algorithm, &BASE64_URL_SAFE_NO_PAD.decode(url_safe).ok()?))
     }
 
     /// Whether the row has a hash or a size, which a change to the file makes false.

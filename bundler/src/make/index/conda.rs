@@ -1,33 +1,53 @@
 //! What conda records of a package, and of an installed environment.
 
-use elfpatch_archive::format::{Identity, purl};
-use elfpatch_archive::path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use elfpatch_archive::format::{Identity, Stated, purl};
+use elfpatch_archive::{digest, path, text};
 use serde::Deserialize;
 
 /// The directory that makes a prefix an installed environment.
-pub const RECORDS: &str = "conda-meta";
+const RECORDS: &str = "conda-meta";
+
+/// A package's list of its files.
+pub const PATHS: &str = "info/paths.json";
 
 /// What a line of `has_prefix` stands for if it has only a path.
 const OLDEST_PLACEHOLDER: &str = "/opt/anaconda1anaconda2anaconda3";
 
-/// A build directory that a conda installer replaces in a file.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Placeholder {
-    #[serde(rename = "_path")]
-    pub path: String,
-    #[serde(rename = "prefix_placeholder")]
-    pub prefix: Option<String>,
+/// One of conda's lists of files.
+#[derive(Debug)]
+pub struct List {
+    pub files: Vec<File>,
+    /// In an environment, the package that has installed them.
+    pub installed: Option<Identity>,
 }
 
-#[derive(Default, Deserialize)]
+/// What one of conda's lists says of a file.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct File {
+    #[serde(rename = "_path")]
+    pub path: String,
+    /// The build directory that an installer replaces in it. micromamba's records leave this out.
+    prefix_placeholder: Option<String>,
+    /// Its hash in the package.
+    sha256: Option<String>,
+    /// Its hash once it is installed.
+    sha256_in_prefix: Option<String>,
+}
+
+#[derive(Deserialize)]
 struct Paths {
-    paths: Vec<Placeholder>,
+    paths: Vec<File>,
 }
 
 /// A file in `conda-meta`.
 #[derive(Deserialize)]
 struct Installed {
     paths_data: Option<Paths>,
+    /// Old records have only this.
+    files: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -38,7 +58,7 @@ struct Index {
     subdir: Option<String>,
 }
 
-/// Reads `info/index.json`.
+/// Reads `info/index.json`, or a file in `conda-meta`.
 pub fn identity(json: &[u8]) -> Option<Identity> {
     let Index { mut identity, build, subdir } = serde_json::from_slice(json).ok()?;
     let qualifiers = [("build", build.as_deref()), ("subdir", subdir.as_deref())];
@@ -47,26 +67,132 @@ pub fn identity(json: &[u8]) -> Option<Identity> {
     Some(identity)
 }
 
-pub fn lists_placeholders(path: &str) -> bool {
-    let is_record = path::parent(path) == RECORDS && path.ends_with(".json");
-    is_record || path == "info/paths.json" || path == "info/has_prefix"
+impl Installed {
+    fn into_files(self) -> Vec<File> {
+        let bare = |path| File { path, ..File::default() };
+        match self.paths_data {
+            Some(data) => data.paths,
+            None => self.files.into_iter().flatten().map(bare).collect(),
+        }
+    }
 }
 
-/// Reads a file that [`lists_placeholders`].
-pub fn placeholders(path: &str, bytes: &[u8]) -> serde_json::Result<Vec<Placeholder>> {
-    let mut list = match path {
-        "info/has_prefix" => String::from_utf8_lossy(bytes).lines().map(of_line).collect(),
-        "info/paths.json" => serde_json::from_slice::<Paths>(bytes)?.paths,
-        _ => serde_json::from_slice::<Installed>(bytes)?.paths_data.unwrap_or_default().paths,
+impl File {
+    /// Its path and its build directory, if it names one.
+    pub fn placeholder(&self) -> Option<(&str, &str)> {
+        let placeholder = self.prefix_placeholder.as_deref().filter(|name| !name.is_empty())?;
+        Some((&self.path, placeholder))
+    }
+
+    /// Its path and its digest in the package.
+    pub fn digest(&self) -> Option<(String, Stated)> {
+        Some((path::normalize(&self.path)?, Stated::of_sha256(self.sha256.as_deref()?)?))
+    }
+
+    /// Whether an installer has written the environment's prefix into it.
+    fn is_rewritten(&self) -> bool {
+        let has_changed = self.sha256_in_prefix.is_some() && self.sha256_in_prefix != self.sha256;
+        has_changed || self.placeholder().is_some()
+    }
+}
+
+/// The absolute paths that `root` has and had, if it is an installed environment. One that was
+/// moved, or mounted elsewhere, still has the old path in its files.
+pub fn prefixes(root: &Path, files: &[&File]) -> Vec<String> {
+    if !root.join(RECORDS).is_dir() {
+        return Vec::new();
+    }
+    let present = [std::path::absolute(root), root.canonicalize()];
+    let history = text::read(&root.join(RECORDS).join("history")).unwrap_or_default();
+    let in_pkg_config = prefix_in_pkg_config(root, files);
+    let names = present.iter().flatten().filter_map(|path| path.to_str());
+    let names = names.chain(history.lines().filter_map(prefix_in_command));
+
+    let mut prefixes = Vec::new();
+    for name in names.chain(in_pkg_config.as_deref()) {
+        let name = name.trim_end_matches('/').to_owned();
+        if name.starts_with('/') && !prefixes.contains(&name) {
+            prefixes.push(name);
+        }
+    }
+    prefixes
+}
+
+/// The files of an environment that name a prefix which is none of its known `prefixes`.
+pub fn with_unknown_prefix<'a>(
+    root: &Path,
+    files: &[&'a File],
+    prefixes: &[String],
+) -> BTreeSet<&'a str> {
+    let rewritten = Vec::from_iter(files.iter().copied().filter(|file| file.is_rewritten()));
+    let names_known = |file: &&File| {
+        let mut known = Vec::from_iter(prefixes.iter().map(String::as_str));
+        known.extend(file.placeholder().map(|(_, placeholder)| placeholder));
+        digest::find_all(&root.join(&file.path), &known).is_ok_and(|found| !found.is_empty())
     };
-    list.retain(|file| file.prefix.as_ref().is_some_and(|prefix| !prefix.is_empty()));
-    Ok(list)
+    // All have the same prefix, so one that has a known one settles it.
+    if prefixes.is_empty() || rewritten.iter().any(names_known) {
+        return BTreeSet::new();
+    }
+    rewritten.into_iter().map(|file| file.path.as_str()).collect()
+}
+
+/// The prefix in a line of the history, such as `# cmd: conda create -p /a/env zlib`.
+fn prefix_in_command(line: &str) -> Option<&str> {
+    let mut words = line.strip_prefix("# cmd:")?.split_whitespace();
+    while let Some(word) = words.next() {
+        match word.split_once('=') {
+            Some(("--prefix", prefix)) => return Some(prefix),
+            None if matches!(word, "-p" | "--prefix") => return words.next(),
+            _ => {}
+        }
+    }
+    None
+}
+
+/// The prefix that an installer has written into most pkg-config files. The history has no path
+/// for an environment that was made by its name.
+fn prefix_in_pkg_config(root: &Path, files: &[&File]) -> Option<String> {
+    let mut counts = BTreeMap::<String, usize>::new();
+    for file in files {
+        let is_pkg_config = matches!(path::parent(&file.path), "lib/pkgconfig" | "share/pkgconfig");
+        if !is_pkg_config || !file.is_rewritten() {
+            continue;
+        }
+        let text = text::read(&root.join(&file.path)).unwrap_or_default();
+        let prefix = text.lines().find_map(|line| line.strip_prefix("prefix=")).map(str::trim);
+        // conda-pack puts the placeholders back. A file may also have its prefix only in other lines.
+        if let Some(prefix) = prefix
+            && Some(prefix) != file.prefix_placeholder.as_deref()
+            && !matches!(prefix, "/usr" | "/usr/local")
+        {
+            *counts.entry(prefix.to_owned()).or_default() += 1;
+        }
+    }
+    // Of equals the last wins, which is then the shortest.
+    counts.into_iter().rev().max_by_key(|(_, count)| *count).map(|(prefix, _)| prefix)
+}
+
+pub fn lists_files(path: &str) -> bool {
+    let is_record = path::parent(path) == RECORDS && path.ends_with(".json");
+    is_record || path == PATHS || path == "info/has_prefix"
+}
+
+/// Reads a file that [`lists_files`].
+pub fn list(path: &str, bytes: &[u8]) -> serde_json::Result<List> {
+    let files = match path {
+        "info/has_prefix" => String::from_utf8_lossy(bytes).lines().map(of_line).collect(),
+        PATHS => serde_json::from_slice::<Paths>(bytes)?.paths,
+        _ => serde_json::from_slice::<Installed>(bytes)?.into_files(),
+    };
+    let installed = if path::parent(path) == RECORDS { identity(bytes) } else { None };
+    Ok(List { files, installed })
 }
 
 /// A line of `has_prefix` is `PLACEHOLDER MODE PATH`, or only a path. Either name may be quoted.
-fn of_line(line: &str) -> Placeholder {
+fn of_line(line: &str) -> File {
     let fields = [" text ", " binary "].iter().find_map(|mode| line.split_once(mode));
     let (prefix, path) = fields.unwrap_or((OLDEST_PLACEHOLDER, line));
     let unquoted = |name: &str| name.trim().trim_matches(['"', '\'']).to_owned();
-    Placeholder { path: unquoted(path), prefix: Some(unquoted(prefix)) }
+    File { path: unquoted(path), prefix_placeholder: Some(unquoted(prefix)), ..File::default() }
 }

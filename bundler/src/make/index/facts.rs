@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use elfpatch_amdgpu::fatbin;
-use elfpatch_archive::format::Identity;
+use elfpatch_archive::format::{Identity, Stated};
 use elfpatch_archive::path;
 use elfpatch_archive::text::MAX_TEXT;
-use elfpatch_archive::wheel::Record;
+use elfpatch_archive::wheel::{Record, Row};
 use elfpatch_patcher::{Info, Kind};
 use elfpatch_slim::Sign;
 use object::elf::{EM_AMDGPU, EM_CUDA};
 
-use super::conda::{self, Placeholder};
+use super::conda;
 use crate::elf::{Elf, GpuCode};
 
 /// Where Debian keeps the licence texts that its copyright files only point to.
@@ -44,10 +44,10 @@ pub enum Facts {
         license: Option<String>,
         owner: Option<&'static str>,
     },
-    /// A Python distribution's RECORD, with the paths in the package that it lists.
-    Installed(Vec<String>),
-    /// One of conda's lists of the files that name the directory they were built in.
-    Placeholders(Vec<Placeholder>),
+    /// A Python distribution's RECORD, with the paths in the package that it lists, and their digests.
+    Installed(Vec<(String, Option<Stated>)>),
+    /// One of conda's lists of files.
+    CondaFiles(conda::List),
     /// A Debian copyright file, with the names of the common licence texts that it points to.
     Copyright {
         license: Option<String>,
@@ -60,7 +60,7 @@ impl Facts {
     pub fn start_size(path: &str, size: u64) -> u64 {
         let limit = match path::file_name(path) {
             "METADATA" | "copyright" | "index.json" => 1 << 20,
-            _ if conda::lists_placeholders(path) || path.ends_with(RECORD) => MAX_TEXT,
+            _ if conda::lists_files(path) || path.ends_with(RECORD) => MAX_TEXT,
             name if name.ends_with(".so") => 4096,
             _ => 64,
         };
@@ -78,8 +78,8 @@ impl Facts {
             _ if start.starts_with(b"#!") => Some(Self::Executable),
             _ if fatbin::is_code(start) => Some(Self::GpuCode),
             _ if path == "info/index.json" => conda::identity(start).map(Self::Metadata),
-            _ if conda::lists_placeholders(path) => Some(match conda::placeholders(path, start) {
-                Ok(list) => Self::Placeholders(list),
+            _ if conda::lists_files(path) => Some(match conda::list(path, start) {
+                Ok(list) => Self::CondaFiles(list),
                 Err(error) => Self::Unreadable { problem: error.to_string() },
             }),
             _ if path.ends_with(RECORD) => Some(Self::of_record(path, &text())),
@@ -119,7 +119,12 @@ impl Facts {
     fn of_record(path: &str, text: &str) -> Self {
         let site = path::parent(path::parent(path));
         let record = Record::parse(text);
-        Self::Installed(record.rows().filter_map(|row| path::follow(site, row.path())).collect())
+        let file = |row: &Row| {
+            // A wheel has no absolute path, and only an installed one has such a row.
+            let digest = row.digest().filter(|_| !row.path().starts_with('/'));
+            Some((path::follow(site, row.path())?, digest))
+        };
+        Self::Installed(record.rows().filter_map(file).collect())
     }
 
     fn of_linker_script(text: &str) -> Option<Self> {

@@ -2,8 +2,11 @@
 
 mod blob;
 mod conda;
+mod digests;
 mod facts;
+mod installed;
 mod links;
+mod listing;
 mod own_files;
 mod package;
 mod python;
@@ -19,12 +22,14 @@ use elfpatch_patcher::links::MAX_HOPS;
 
 pub use blob::BlobId;
 pub use facts::{COMMON_LICENSES, Facts};
+pub use installed::owners;
 use links::{Node, Tree};
+pub use listing::{Listed, Listing};
 use own_files::OwnFiles;
 pub use package::{Kind, Location, Package};
 pub use python::split_scheme;
 pub use staging::Staging;
-pub use store::{Listed, Listing, Store};
+pub use store::Store;
 
 use super::inputs::Input;
 use super::manifest::Settings;
@@ -53,6 +58,8 @@ pub struct Blob<'a> {
     pub facts: &'a Facts,
     /// The directory that it was built in, if conda lists one.
     pub placeholder: Option<&'a str>,
+    /// Whether it names the place from which its conda environment was moved, and that is unknown.
+    pub has_unknown_prefix: bool,
     pub excluded_by: Option<&'a PathGlob>,
 }
 
@@ -76,12 +83,10 @@ impl<'a> Index<'a> {
         let packages = Vec::from_iter(packages);
         let own_files = OwnFiles::around(packages.iter().map(|&(_, package)| package));
         for (number, (input, listing)) in packages {
-            let added = Package::new(settings, input, listing, &own_files).and_then(|package| {
-                index.add(&mut tree, number, &package, listing).map(|()| package)
-            });
-            index
-                .packages
-                .insert(number, added.map_err(|refusal| Error::input(&input.label, refusal))?);
+            let package = Package::new(settings, input, listing, &own_files)?;
+            let added = index.add(&mut tree, number, &package, listing);
+            added.map_err(|refusal| Error::input(&input.label, refusal))?;
+            index.packages.insert(number, package);
         }
         index.add_linked_files(&tree)?;
         let files = index.files.values().flatten().map(|file| (file.package, &*file.at.place));
@@ -150,7 +155,15 @@ impl<'a> Index<'a> {
                 let placeholder = package.placeholders.get(path).copied();
                 self.blobs.insert(
                     id,
-                    Blob { at: at.clone(), size, executable, facts, placeholder, excluded_by },
+                    Blob {
+                        at: at.clone(),
+                        size,
+                        executable,
+                        facts,
+                        placeholder,
+                        has_unknown_prefix: package.with_unknown_prefix.contains(path),
+                        excluded_by,
+                    },
                 );
             }
             if excluded_by.is_none() {

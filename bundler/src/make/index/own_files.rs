@@ -7,7 +7,7 @@ use elfpatch_archive::path;
 use elfpatch_slim::{Sign, own_files_around, owner};
 
 use super::facts::Facts;
-use super::store::{Listed, Listing};
+use super::listing::{Listed, Listing};
 use crate::make::inputs::Input;
 
 /// What a vendor's own distributions have installed in the Python environments around some inputs.
@@ -61,7 +61,7 @@ fn listed_inside(listing: &Listing) -> Vec<(&str, &'static str)> {
     let mut own = Vec::new();
     for (directory, files) in records {
         if let Some(&vendor) = owners.get(directory) {
-            own.extend(files.iter().map(|file| (file.as_str(), vendor)));
+            own.extend(files.iter().map(|(file, _)| (file.as_str(), vendor)));
         }
     }
     own

@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use elfpatch_archive::format::{Identity, Refusal, purl};
+use elfpatch_archive::format::{Identity, Refusal};
 use elfpatch_archive::path;
 use elfpatch_slim::{Sign, owner};
 
 use super::conda;
 use super::facts::Facts;
+use super::installed::distribution;
+use super::listing::{Listed, Listing};
 use super::own_files::OwnFiles;
 use super::python::{ClashingPackages, is_presets_own};
-use super::store::{Listed, Listing};
+use crate::error::Error;
 use crate::glob::PathGlob;
 use crate::make::inputs::Input;
 use crate::make::manifest::Settings;
@@ -29,9 +31,11 @@ pub struct Package<'a> {
     pub distributions: BTreeSet<Identity>,
     /// By the path of the file that holds each.
     pub placeholders: BTreeMap<&'a str, &'a str>,
-    /// For an installed conda environment: the names of its directory, which any of its files may
-    /// hold. micromamba does not record which do.
+    /// For an installed conda environment: the names that its directory has and had, which any of
+    /// its files may hold.
     pub installed_at: Vec<String>,
+    /// The files that name the place from which it was moved, if nothing tells where that was.
+    pub with_unknown_prefix: BTreeSet<&'a str>,
     /// The vendor whose own all of it is, by the licence of the wheel that it is.
     owner: Option<&'static str>,
     /// The origins of other files that are a vendor's own, with the vendor.
@@ -65,26 +69,26 @@ impl<'a> Package<'a> {
         input: &'a Input,
         listing: &'a Listing,
         own_files: &OwnFiles,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, Error> {
         let (mut conda, mut copyright) = (None, None);
-        let (mut distributions, mut placeholders) = (BTreeSet::new(), BTreeMap::new());
+        let mut distributions = BTreeSet::new();
+        let mut conda_files = Vec::new();
         let mut owner = None;
         for (path, listed) in listing.members.values() {
             let Listed::File { facts, .. } = listed else { continue };
             match (path.as_str(), facts) {
                 ("info/index.json", Facts::Metadata(identity)) => conda = Some(identity),
-                ("info/paths.json", Facts::Unreadable { problem })
+                (conda::PATHS, Facts::Unreadable { problem })
                     if conda.is_some() || !input.is_directory =>
                 {
-                    return Err(Refusal::damaged(format!("{path}: {problem}")));
+                    let refusal = Refusal::damaged(format!("{path}: {problem}"));
+                    return Err(Error::input(&input.label, refusal));
                 }
-                (_, Facts::Placeholders(list)) => placeholders.extend(
-                    list.iter().flat_map(|file| Some((&*file.path, file.prefix.as_deref()?))),
-                ),
+                (_, Facts::CondaFiles(list)) => conda_files.extend(&list.files),
                 (_, Facts::Copyright { license, .. }) if listing.identity.is_some() => {
                     copyright = license.clone()
                 }
-                _ if path.ends_with(".dist-info/METADATA") => {
+                _ if path.ends_with(".dist-info/METADATA") && !path::parent(path).contains('/') => {
                     let Some(identity) = distribution(path, facts) else { continue };
                     distributions.insert(identity);
                     if let Facts::Distribution { owner: Some(vendor), .. } = facts {
@@ -113,14 +117,19 @@ impl<'a> Package<'a> {
             let is_reserved = |top: &str| is_prefix_entry(settings, top);
             clashing = ClashingPackages::of(settings, input, listing, is_reserved);
         }
+        let placeholders = conda_files.iter().copied().filter_map(conda::File::placeholder);
+        let installed_at = conda::prefixes(&input.path, &conda_files);
+        let with_unknown_prefix =
+            conda::with_unknown_prefix(&input.path, &conda_files, &installed_at);
         let mut package = Self {
             input,
             identity,
             kind,
             is_dependency,
             distributions,
-            placeholders,
-            installed_at: installed_at(input),
+            placeholders: placeholders.collect(),
+            installed_at,
+            with_unknown_prefix,
             owner,
             own_files: BTreeMap::new(),
             clashing,
@@ -141,7 +150,8 @@ impl<'a> Package<'a> {
             Some(prefix)
                 if !input.is_from_lock_file && !listing.members.values().any(is_inside) =>
             {
-                Err(Refusal::EmptyPrefix { prefix: prefix.to_string() })
+                let problem = format!("it has nothing under `{prefix}`; correct `strip-prefix`");
+                Err(Error::input(&input.label, problem))
             }
             _ => Ok(package),
         }
@@ -235,35 +245,6 @@ fn wrapper(settings: &Settings, input: &Input, listing: &Listing) -> Option<Stri
         || input.strip_prefix.is_some()
         || input.is_directory;
     (!is_known && entries.any(|entry| PREFIX_ENTRIES.contains(&entry))).then_some(wrapper)
-}
-
-/// The absolute paths of an input, if it is an installed conda environment.
-fn installed_at(input: &Input) -> Vec<String> {
-    if !input.path.join(conda::RECORDS).is_dir() {
-        return Vec::new();
-    }
-    let paths = [std::path::absolute(&input.path), input.path.canonicalize()];
-    let names = paths.iter().flatten().filter_map(|path| path.to_str());
-    let mut names = Vec::from_iter(names.map(|name| name.trim_end_matches('/').to_owned()));
-    names.retain(|name| !name.is_empty());
-    names.dedup();
-    names
-}
-
-/// The Python distribution that a top-level `NAME-VERSION.dist-info/METADATA` stands for.
-fn distribution(path: &str, facts: &Facts) -> Option<Identity> {
-    let (name, version) = path.split_once('/')?.0.strip_suffix(".dist-info")?.split_once('-')?;
-    let license = match facts {
-        Facts::Distribution { license, .. } => license.clone(),
-        _ => None,
-    };
-    Some(Identity {
-        name: name.replace('_', "-"),
-        version: Some(version.to_owned()),
-        license,
-        purl: Some(purl(&["pypi", &name.to_lowercase().replace('_', "-")], Some(version), &[])),
-        ..Identity::default()
-    })
 }
 
 /// What to call an input: as the manifest does, else as it states itself, else by its file name.

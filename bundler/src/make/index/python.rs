@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use elfpatch_archive::path;
 
 use super::facts::Facts;
-use super::store::{Listed, Listing};
+use super::listing::{Listed, Listing};
 use crate::glob::PathGlob;
 use crate::make::inputs::Input;
 use crate::make::manifest::Settings;

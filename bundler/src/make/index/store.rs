@@ -11,34 +11,24 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use elfpatch_archive::format::{
-    Body, Contents, Identity, Member, Pass, Refusal, Visitor, copy_member,
+    Body, Contents, Identity, Member, Pass, Refusal, Stated, Visitor, copy_member,
 };
 use elfpatch_archive::{Context, Error, Observer};
 use rayon::prelude::*;
 
 use super::blob::BlobId;
+use super::digests;
 use super::facts::Facts;
+use super::listing::{Listed, Listing};
 use super::staging::Staging;
 use crate::make::inputs::Input;
-
-/// All the members of one input, in its own order.
-#[derive(Default)]
-pub struct Listing {
-    pub identity: Option<Identity>,
-    pub members: BTreeMap<usize, (String, Listed)>,
-}
-
-pub enum Listed {
-    File { size: u64, executable: bool, facts: Facts },
-    Directory,
-    Symlink(String),
-    HardLink(String),
-}
 
 pub struct Store<'a> {
     pub inputs: &'a [Input],
     pub listings: Vec<Listing>,
     staged: Mutex<BTreeMap<BlobId, PathBuf>>,
+    /// The digests that staged files have yet to be compared with.
+    unverified: Mutex<BTreeMap<BlobId, Stated>>,
     scratch: PathBuf,
     staging: &'a Staging<'a>,
     observer: &'a dyn Observer,
@@ -55,6 +45,7 @@ impl<'a> Store<'a> {
             inputs,
             listings: Vec::new(),
             staged: Mutex::default(),
+            unverified: Mutex::default(),
             scratch,
             staging,
             observer,
@@ -90,12 +81,37 @@ impl<'a> Store<'a> {
             .into_iter()
             .zip(members)
             .map(|(identity, members)| Listing { identity, members });
-        Ok(Self { listings: listings.collect(), ..store })
+        let listings = Vec::from_iter(listings);
+        let unverified = Mutex::new(digests_of_blobs(inputs, &listings)?);
+        Ok(Self { listings, unverified, ..store })
+    }
+
+    /// Makes these members ready for use: staged, and compared with their digests.
+    pub fn fill(&self, wanted: impl IntoIterator<Item = BlobId>) -> Result<(), Error> {
+        let wanted = BTreeSet::from_iter(wanted);
+        self.stage_missed(&wanted)?;
+        self.verify(&wanted)
+    }
+
+    fn verify(&self, wanted: &BTreeSet<BlobId>) -> Result<(), Error> {
+        let take = |id| self.unverified.lock().expect("no holder panics").remove_entry(id);
+        let due = Vec::from_iter(wanted.iter().filter_map(take));
+        let compare = |(id, digest): (BlobId, Stated)| {
+            if self.observer.cancelled() {
+                return Err(Error::Cancelled);
+            }
+            let (member, _) = &self.listings[id.package].members[&id.ordinal];
+            digest.verify_copy(&self.inputs[id.package].label, member, &self.path(id))
+        };
+        // Collected in order, so that the error is the same at any thread count.
+        let results: Vec<_> = due.into_par_iter().with_max_len(1).map(compare).collect();
+        results.into_iter().collect()
     }
 
     /// Stages those of `wanted` that were passed over.
-    pub fn fill(&self, wanted: impl IntoIterator<Item = BlobId>) -> Result<(), Error> {
-        let missed = BTreeSet::from_iter(wanted.into_iter().filter(|&id| self.get(id).is_none()));
+    fn stage_missed(&self, wanted: &BTreeSet<BlobId>) -> Result<(), Error> {
+        let missed =
+            BTreeSet::from_iter(wanted.iter().copied().filter(|&id| self.get(id).is_none()));
         let packages = Vec::from_iter(BTreeSet::from_iter(missed.iter().map(|id| id.package)));
         self.observer.expect(packages.iter().map(|&package| self.inputs[package].size).sum());
         self.pass_over(&packages, |id, member| match member.body {
@@ -205,4 +221,24 @@ impl<'a> Store<'a> {
     fn refuse(&self, id: BlobId, refusal: impl Into<Refusal>) -> Error {
         Error::input(&self.inputs[id.package].label, refusal.into())
     }
+}
+
+fn digests_of_blobs(
+    inputs: &[Input],
+    listings: &[Listing],
+) -> Result<BTreeMap<BlobId, Stated>, Error> {
+    let mut by_blob = BTreeMap::new();
+    for (package, (input, listing)) in inputs.iter().zip(listings).enumerate() {
+        if input.is_directory {
+            continue;
+        }
+        let by_path =
+            digests::of(listing).map_err(|refusal| Error::input(&input.label, refusal))?;
+        for (&ordinal, (path, _)) in &listing.members {
+            if let Some(digest) = by_path.get(path) {
+                by_blob.insert(BlobId { package, ordinal }, digest.clone());
+            }
+        }
+    }
+    Ok(by_blob)
 }

@@ -13,6 +13,12 @@ use super::text;
 use crate::error::{Context, Error};
 
 pub fn replace(job: &mut Job) -> Result<(), Error> {
+    if job.blob.has_unknown_prefix {
+        job.warn(
+            "it names the place from which its conda environment was moved, and conda has no record \
+             of that; move it back, or bundle the list from `conda list --explicit --sha256`",
+        );
+    }
     let installed_at = job.installed_at.iter().map(String::as_str);
     for old in job.blob.placeholder.into_iter().chain(installed_at) {
         replace_prefix(job, old)?;

@@ -1,6 +1,6 @@
 //! The bill of materials, in CycloneDX 1.6. Like the record, it has no time in it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use elfpatch_archive::format::{self, Identity};
 use serde_json::json;
@@ -8,21 +8,15 @@ use serde_json::json;
 use super::bundle::Bundle;
 use super::tree::Tree;
 use crate::error::Error;
+use crate::make::index::owners;
 use crate::record::{Entry, Relation, Role, SBOM};
 
 pub fn add(bundle: &Bundle, tree: &mut Tree) -> Result<(), Error> {
     if !bundle.settings.sbom {
         return Ok(());
     }
-    let mut parts = BTreeSet::new();
-    for package in bundle.plan.blobs().map(|id| &bundle.index.packages[&id.package]) {
-        let installed = package.distributions.iter().filter(|_| package.input.is_directory);
-        parts.extend(
-            installed.chain([&package.identity]).map(|identity| (identity, &package.input.sha256)),
-        );
-    }
-    let components = parts.into_iter().map(|(identity, sha256)| {
-        let Identity { name, version, license, purl, .. } = identity;
+    let components = parts(bundle).into_iter().map(|(identity, sha256)| {
+        let Identity { name, version, license, purl, .. } = &identity;
         let generic = || format::purl(&["generic", name], version.as_deref(), &[]);
         let purl = purl.clone().unwrap_or_else(generic);
         let mut component = json!({ "type": "library", "name": name, "purl": purl });
@@ -52,4 +46,25 @@ pub fn add(bundle: &Bundle, tree: &mut Tree) -> Result<(), Error> {
         Entry { path: SBOM.to_owned(), role: Role::Metadata, cause, ..Entry::default() },
         format!("{sbom:#}\n").as_bytes(),
     )
+}
+
+/// Each source that gave a file, with its hash, and each package in a source that owns such a file.
+fn parts(bundle: &Bundle) -> BTreeSet<(Identity, Option<String>)> {
+    let mut kept = BTreeMap::<usize, BTreeSet<&str>>::new();
+    for id in bundle.plan.blobs() {
+        let (member, _) = &bundle.store.listings[id.package].members[&id.ordinal];
+        kept.entry(id.package).or_default().insert(member);
+    }
+    let mut parts = BTreeSet::new();
+    for (number, members) in kept {
+        let package = &bundle.index.packages[&number];
+        parts.insert((package.identity.clone(), package.input.sha256.clone()));
+        for owner in owners(&bundle.store.listings[number], &members) {
+            // A wheel's own distribution is the source.
+            if owner.purl != package.identity.purl {
+                parts.insert((owner, None));
+            }
+        }
+    }
+    parts
 }

@@ -148,6 +148,9 @@ __attribute__((used)) void launch(word *stack) {
         fail(directory, "a program with its own libc cannot be setuid or setgid, or have capabilities; bundle it without --own-libc");
     while (length && directory[length - 1] != '/') length--;
     directory[length] = 0;
+    /* glibc splits the paths to its character sets and locales at each colon. */
+    for (long at = 0; at < length; at++)
+        if (directory[at] == ':') fail(directory, "a bundle with its own libc cannot lie in a path with a colon; rename or move it");
 
     /* The new strings and the new stack lie in this frame, which is never left. */
     const volatile char *setting = settings;

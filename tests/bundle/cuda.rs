@@ -12,6 +12,7 @@ tests![
     patching_must_be_asked_for,
     the_shim_command_leaves_a_bundles_own_shim_alone,
     builtins_of_another_release_do_not_serve_nvrtc,
+    an_optional_library_of_another_release_counts_as_absent,
     a_frameworks_plugin_is_patched_and_slimmed_and_nvidias_files_are_not,
     xlas_plugin_finds_its_compiler,
 ];
@@ -236,7 +237,23 @@ fn builtins_of_another_release_do_not_serve_nvrtc() {
         1,
         "libnvrtc.so.12 opens libnvrtc-builtins.so.12.8, but the sources have libnvrtc-builtins.so.12.6",
     );
+    bundle(&dir, "-n --preset cuda v libnvrtc-builtins.so.12.6").fails(1, "of one release");
     with("libnvrtc-builtins.so.12.8").ok();
+}
+
+fn an_optional_library_of_another_release_counts_as_absent() {
+    let dir = Dir::new();
+    let plugin = |source: &str| {
+        dir.write("v/libpjrt_cuda.so", library_from(&dir, "libpjrt_cuda.so", &[], source, ""));
+    };
+    plugin(r#"const char *opens = "libcufft.so.11";"#);
+    dir.write("v/libcufft.so.12", library(&dir, "libcufft.so.12", &[]));
+    let problem = "opens libcufft.so.11, but the sources have libcufft.so.12";
+    bundle(&dir, "--preset cuda v").ok().says(problem);
+    assert!(record(&dir)["absent"].to_string().contains("libcufft.so.11"));
+    bundle(&dir, "--preset cuda --strict-versions v").fails(1, problem);
+    plugin(r#"const char *tries[] = {"libcufft.so.11", "libcufft.so"};"#);
+    bundle(&dir, "--preset cuda --strict-versions v").ok();
 }
 
 fn the_shim_command_leaves_a_bundles_own_shim_alone() {

@@ -101,6 +101,9 @@ fn a_program_starts_on_the_bundles_loader_however_it_is_named() {
 
     fs::copy(dir.path(MOVED).join("bin/starts"), dir.path("copy")).unwrap();
     dir.tool("env", ["./copy"]).fails(127, "link to it and do not copy it");
+
+    fs::rename(dir.path(MOVED), dir.path("a:b")).unwrap();
+    dir.tool("env", ["a:b/bin/starts"]).fails(127, "cannot lie in a path with a colon");
 }
 
 fn the_hosts_programs_and_libraries_are_as_they_were() {

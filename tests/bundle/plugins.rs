@@ -2,14 +2,17 @@
 
 use std::fs;
 
-use super::output::{bundle, call, listing};
+use super::output::{bundle, bundle_manifest, call, listing, record};
 use super::packages::{Codec, Package, library, library_from};
 use crate::support::{Dir, Run};
 
 tests![
     a_vendor_library_comes_from_the_host_only_if_host_names_it,
     a_compiled_in_directory_leads_into_the_bundle,
-    a_bundle_without_hooks_warns_of_a_compiled_in_directory,
+    a_bundle_without_a_preset_gets_a_shim_only_if_it_needs_one,
+    a_shim_without_a_preset_leaves_the_vendors_files_to_the_host,
+    what_lies_in_a_compiled_in_directory_is_kept,
+    a_forgotten_preset_is_taken,
     a_backend_stays_beside_its_program,
     a_directory_of_backends_stays_near_its_program,
     one_name_may_lie_in_two_directories,
@@ -84,22 +87,91 @@ fn a_compiled_in_directory_leads_into_the_bundle() {
             .file(&format!("{packaged}/one.so"), plugin(&dir, "one.so", 1))
             .file(&format!("{packaged}/two.so"), plugin(&dir, "libtwo.so.7", 2));
         dir.write("acme.deb", package.deb("acme", "1", Codec::Plain));
-        bundle(&dir, &format!("{ROCM} acme.deb")).ok();
-        fs::rename(dir.path("out"), dir.path("moved")).unwrap();
-        assert_eq!(call(&dir, "moved/lib/libacme.so.1", "sum"), 3, "{compiled_in}");
+        for (preset, moved) in [(ROCM, "with"), ("", "without")] {
+            bundle(&dir, &format!("{preset} acme.deb")).ok();
+            fs::rename(dir.path("out"), dir.path(moved)).unwrap();
+            let sum = call(&dir, &format!("{moved}/lib/libacme.so.1"), "sum");
+            assert_eq!(sum, 3, "{compiled_in} {preset}");
+        }
     }
 }
 
-fn a_bundle_without_hooks_warns_of_a_compiled_in_directory() {
+/// A tree `v` with a plugin in `/usr/lib/acme`, and a library that lists `listed`.
+fn with_plugin(listed: &str) -> Dir {
     let dir = Dir::new();
     Package::new()
-        .file("usr/lib/libacme.so.1", plugin_loader(&dir, "/usr/lib/acme"))
+        .executable("usr/bin/open", opener(&dir))
+        .file("usr/lib/libacme.so.1", plugin_loader(&dir, listed))
         .file("usr/lib/acme/one.so", plugin(&dir, "one.so", 1))
         .unpack(&dir, "v");
-    bundle(&dir, "v").ok().says("lib/libacme.so.1 names /usr/lib/acme, and only a shim");
-    // The advice cures it.
-    super::output::bundle_manifest(&dir, "shim = \"rocm\"\n[[source]]\npath = \"v\"").ok();
+    dir
+}
+
+fn a_bundle_without_a_preset_gets_a_shim_only_if_it_needs_one() {
+    let dir = with_plugin("/usr/lib/acme");
+    assert_eq!(bundle(&dir, "v").ok().stderr, "");
     assert_eq!(call(&dir, "out/lib/libacme.so.1", "sum"), 1);
+    dir.elfpatch(["check", "out"]).ok();
+    let ran = bundle_manifest(&dir, "shim = 'none'\n[[source]]\npath = 'v'").ok();
+    ran.says("lib/libacme.so.1 names /usr/lib/acme, and the bundle has no shim");
+    assert!(!listing(&dir).contains("zmlx"));
+
+    let dir = with_plugin("/usr/lib/other");
+    bundle(&dir, "v").ok();
+    assert!(!listing(&dir).contains("zmlx"));
+}
+
+fn a_shim_without_a_preset_leaves_the_vendors_files_to_the_host() {
+    let dir = with_plugin("/usr/lib/acme");
+    dir.write("host/librocfoo.so.1", plugin(&dir, "librocfoo.so.1", 0));
+    bundle(&dir, "--include bin v").ok();
+    let open = |name: &str| {
+        dir.command(dir.path("out/bin/open")).arg(name).env("LD_LIBRARY_PATH", "host").run()
+    };
+    open("librocfoo.so.1").ok();
+    open("/usr/lib/acme/one.so").ok();
+    assert!(!open("/opt/rocm/lib/acme/one.so").status.success());
+}
+
+fn what_lies_in_a_compiled_in_directory_is_kept() {
+    let dir = with_plugin("/usr/lib/acme");
+    assert_eq!(bundle(&dir, "--lib libacme.so v").ok().stderr, "");
+    assert_eq!(call(&dir, "out/lib/libacme.so.1", "sum"), 1);
+    bundle(&dir, "--lib libacme.so --exclude lib/acme v").ok();
+    assert_eq!(listing(&dir), "lib/libacme.so.1");
+
+    let source = r#"#include <stdio.h>
+        int f(void) { return fopen("/usr/share/tables/first", "r") != 0; }"#;
+    let package = Package::new()
+        .file("usr/lib/libacme.so.1", library_from(&dir, "libacme.so.1", &[], source, ""))
+        .file("usr/share/tables/first", "")
+        .file("usr/share/samples/first", "");
+    dir.write("acme.deb", package.deb("acme", "1", Codec::Plain));
+    for preset in ["", ROCM] {
+        bundle(&dir, &format!("{preset} acme.deb")).ok().says("left out: share/samples;");
+        assert_eq!(call(&dir, "out/lib/libacme.so.1", "f"), 1);
+    }
+}
+
+fn a_forgotten_preset_is_taken() {
+    let dir = Dir::new();
+    dir.sample_runtime("v");
+    bundle(&dir, &format!("{ROCM} --include bin v")).ok();
+    let named = record(&dir)["files"].take();
+    bundle(&dir, "--gfx gfx1100 --include bin v").ok().says("--preset rocm is taken");
+    assert_eq!(record(&dir)["files"], named);
+    // Without --gfx, the code of every GPU stays.
+    bundle(&dir, "--include bin v").ok();
+    dir.exec("out/bin/sample").ok().prints("launched gemm_gfx1100");
+    assert!(listing(&dir).contains("gfx90a"));
+    dir.elfpatch(["check", "out"]).ok();
+
+    bundle_manifest(&dir, "shim = 'none'\n[[source]]\npath = 'v'").ok();
+    assert!(!listing(&dir).contains("zmlx"));
+    // The preset has a rule for this library too, but it is not the vendor's.
+    dir.write("v/lib/libclang-cpp.so.19", library(&dir, "libclang-cpp.so.19", &[]));
+    bundle(&dir, "--lib libclang-cpp.so v").ok();
+    assert_eq!(listing(&dir), "lib/libclang-cpp.so.19");
 }
 
 fn a_backend_stays_beside_its_program() {

@@ -1,10 +1,11 @@
 //! A bundle points only into itself: conda's prefix, and the paths in pkg-config files.
 
 use std::fs;
+use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::output::{bundle, call};
+use super::output::{bundle, bundle_manifest, call};
 use super::packages::{Codec, Package, library, library_from};
 use crate::support::{Dir, Run, tool};
 
@@ -12,7 +13,10 @@ tests![
     every_list_of_condas_is_read_and_no_byte_moves,
     an_installed_environment_is_not_needed_afterwards,
     an_environment_that_was_moved_loses_its_old_prefix,
+    an_environment_may_have_a_shorter_path_than_the_vendors_prefix,
+    scripts_and_cmake_files_do_without_the_shim,
     pkg_config_files_follow_a_move,
+    fixed_up_and_nvidias_pkg_config_files_follow_too,
 ];
 
 const ROCM: &str = "--preset rocm --gfx none --include share";
@@ -64,10 +68,74 @@ fn an_installed_environment_is_not_needed_afterwards() {
     let dir = Dir::new();
     let prefix = dir.path("env").display().to_string();
     files(&dir, &prefix).file("conda-meta/history", "").unpack(&dir, "env");
-    bundle(&dir, "env").ok().says("lib/liba.so.1: it names its conda environment");
+    bundle(&dir, "--unmodified env").ok().says("lib/liba.so.1: it names its conda environment");
+    bundle(&dir, "--include share env").ok();
+    fs::rename(dir.path("out"), dir.path("plain")).unwrap();
     bundle(&dir, &format!("{ROCM} env/")).ok();
     fs::remove_dir_all(prefix.as_str()).unwrap();
     assert_relocated(&dir, &prefix);
+    assert_eq!(call(&dir, "plain/lib/liba.so.1", "f"), 111);
+}
+
+fn an_environment_may_have_a_shorter_path_than_the_vendors_prefix() {
+    let dir = Dir::new();
+    let prefix = dir.path("env").display().to_string();
+    let package = files(&dir, &prefix).file("share/acme/other", format!("/mirror{prefix}"));
+    package.file("conda-meta/history", "").unpack(&dir, "env");
+    let keys = format!("shim = 'cuda'\ninstall-prefix = '{prefix}/longer'\ninclude = ['share']");
+    bundle_manifest(&dir, &format!("{keys}\n[[source]]\npath = 'env'")).ok();
+    fs::remove_dir_all(prefix.as_str()).unwrap();
+    assert_eq!(call(&dir, "out/lib/liba.so.1", "f"), 111);
+    assert_eq!(dir.read("out/share/acme/other"), format!("/mirror{prefix}").as_bytes());
+}
+
+fn scripts_and_cmake_files_do_without_the_shim() {
+    let dir = Dir::new();
+    let prefix = dir.path("env").display().to_string();
+    files(&dir, &prefix)
+        .file("conda-meta/history", "")
+        .executable("bin/plain", format!("#!{prefix}/bin/sh\necho plain"))
+        .executable("bin/traced", format!("#!{prefix}/bin/sh -x\necho traced"))
+        .file("lib/cmake/a/a.cmake", format!("file(READ \"{prefix}/share/acme/table\" table)"))
+        .unpack(&dir, "env");
+    bundle(&dir, "--dev --include share env").ok();
+    fs::remove_dir_all(prefix.as_str()).unwrap();
+    dir.exec("out/bin/plain").ok().prints("plain");
+    dir.exec("out/bin/traced").ok().says("+ echo traced");
+    dir.tool("cmake", ["-P", "out/lib/cmake/a/a.cmake"]).ok();
+}
+
+/// The directories in a package's flags, once the bundle has moved.
+fn directories_after_a_move(dir: &Dir, package: &str) -> Vec<PathBuf> {
+    fs::rename(dir.path("out"), dir.path("moved")).unwrap();
+    let mut command = dir.command(tool("pkg-config"));
+    command.args(["--cflags", "--libs", package]);
+    let flags = command.env("PKG_CONFIG_PATH", dir.path("moved/lib/pkgconfig")).run().ok().stdout;
+    let real = |flag: &str| fs::canonicalize(&flag[2..]).unwrap_or(flag[2..].into());
+    flags.split_whitespace().map(real).collect()
+}
+
+fn fixed_up_and_nvidias_pkg_config_files_follow_too() {
+    let text = "cudaroot=/usr/local/cuda-12.6\nlibdir=${cudaroot}/targets/x86_64-linux/lib\n\
+        includedir=${cudaroot}/targets/x86_64-linux/include\n\
+        Name: old\nDescription: a\nVersion: 1\nLibs: -L${libdir}\nCflags: -I${includedir}\n";
+    let fixup = "unmodified = false\n[[fixup]]\nfiles = '**/*.pc'\n\
+        substitute = [{ from = 'cuda-12.6', to = 'cuda' }]";
+    for keys in ["", fixup] {
+        let dir = Dir::new();
+        (Package::new().file("lib/libcudart.so.12", library(&dir, "libcudart.so.12", &[])))
+            .file("include/cuda.h", "")
+            .file("lib/pkgconfig/cudart-12.6.pc", text)
+            .symlink("lib/pkgconfig/cudart.pc", "cudart-12.6.pc")
+            .unpack(&dir, "v/usr/local/cuda-12.6/targets/x86_64-linux");
+        let manifest = format!("preset = 'cuda'\ndev = true\nsource = [{{ path = 'v' }}]\n{keys}");
+        bundle_manifest(&dir, &manifest).ok();
+        let is_unchanged = dir.read("out/lib/pkgconfig/cudart-12.6.pc") == text.as_bytes();
+        assert_eq!(is_unchanged, keys.is_empty());
+        dir.elfpatch(["check", "out"]).ok();
+        let expected = ["moved/include", "moved/lib"].map(|path| dir.path(path));
+        assert_eq!(directories_after_a_move(&dir, "cudart"), expected);
+    }
 }
 
 fn an_environment_that_was_moved_loses_its_old_prefix() {
@@ -111,14 +179,7 @@ fn pkg_config_files_follow_a_move() {
             .file("include/a/a.h", "")
             .unpack(&dir, "source");
         bundle(&dir, "--dev source").ok();
-        fs::rename(dir.path("out"), dir.path("moved")).unwrap();
-        let mut command = dir.command(tool("pkg-config"));
-        command.args(["--cflags", "--libs", "a"]);
-        let flags =
-            command.env("PKG_CONFIG_PATH", dir.path("moved/lib/pkgconfig")).run().ok().stdout;
-        let real = |flag: &str| fs::canonicalize(&flag[2..]).unwrap_or(flag[2..].into());
         let expected = ["moved/include", "moved/include/a", "/usr/include/hosts", "moved/lib"];
-        let found = Vec::from_iter(flags.split_whitespace().map(real));
-        assert_eq!(found, expected.map(|path| dir.path(path)));
+        assert_eq!(directories_after_a_move(&dir, "a"), expected.map(|path| dir.path(path)));
     }
 }

@@ -129,7 +129,9 @@ fn a_conda_package_gives_its_name_its_licence_and_a_usable_prefix() {
         let input = &record(&dir)["inputs"][0];
         assert_eq!([&input["package"], &input["version"]], ["acme", "6.3.3"]);
     }
-    bundle(&dir, "a.conda").ok().says("the directory that its conda package was built in");
+    bundle(&dir, "--include share a.conda").ok();
+    assert_eq!(call(&dir, "out/lib/liba.so.1", "f"), 1);
+    bundle(&dir, "--unmodified a.conda").ok().says("that its conda package was built in");
 }
 
 fn a_cut_or_damaged_package_is_refused() {

@@ -125,8 +125,12 @@ fn check_finds_damage_inside() {
 
 fn a_directory_that_may_be_a_surprise_is_named() {
     let dir = with_vendor();
-    bundle(&dir, "-o a.zip").ok().says("a.zip is a directory");
-    assert!(!bundle(&dir, "-o b.zip/").ok().stderr.contains("is a directory"));
+    for args in ["-o a.zip", "-o a.ZIP -n", "-o a.zip --each-gfx", "-o a.tar.lz4"] {
+        bundle(&dir, args).fails(2, "bundle writes no such archive");
+    }
+    assert!(!dir.path("a.zip").exists());
+    bundle(&dir, "-o b.zip/").ok();
+    bundle(&dir, "-o b.zip").ok().prints("b.zip");
     bundle(&dir, "-o plain --tar-prefix opt").ok().says("--tar-prefix has no effect");
     bundle(&dir, "-o a.tar --each-gfx").fails(2, "--each-gfx writes directories");
     bundle(&dir, "-o a.tar").ok();

@@ -7,7 +7,14 @@ use serde_json::json;
 use super::packages::library;
 use crate::support::{Dir, Ran};
 
-tests![a_file_that_an_index_names_must_be_there];
+tests![
+    a_file_that_an_index_names_must_be_there,
+    source_and_assembly_kernels_each_need_their_file,
+    a_damaged_index_is_a_fault_and_a_huge_one_is_not,
+];
+
+const KERNELS: &str = "v/lib/rocblas/library";
+const INDEX: &str = "v/lib/rocblas/library/TensileLibrary_lazy_gfx90a.dat";
 
 fn bundle(dir: &Dir, flags: &str) -> Ran {
     dir.elfpatch(format!("bundle --preset rocm --gfx gfx90a -o out v {flags}").split_whitespace())
@@ -59,4 +66,37 @@ fn a_file_that_an_index_names_must_be_there() {
             dir.write(format!("{kernels}/{file}"), "");
         }
     }
+}
+
+/// rocBLAS with an index of one stem, whose file has these bytes.
+fn with_stem(solutions: &[u8]) -> Dir {
+    let dir = Dir::new();
+    dir.write("v/lib/librocblas.so.4", library(&dir, "librocblas.so.4", &[]));
+    let stem = json!({"type": "Placeholder", "value": "T_gfx90a"});
+    dir.write(INDEX, pack(&json!({"solutions": [], "library": stem})));
+    dir.write(format!("{KERNELS}/T_gfx90a.dat"), solutions);
+    dir
+}
+
+fn source_and_assembly_kernels_each_need_their_file() {
+    let source: &[u8] = b"\x81\xacsourceKernel\xc3";
+    let assembly: &[u8] = b"\x81\xacsourceKernel\xc2";
+    for (present, its_kernel, other) in [("co", assembly, "hsaco"), ("hsaco", source, "co")] {
+        let dir = with_stem(its_kernel);
+        dir.write(format!("{KERNELS}/T_gfx90a.{present}"), "");
+        bundle(&dir, "").ok();
+        dir.write(format!("{KERNELS}/T_gfx90a.dat"), [b"\x92", source, assembly].concat());
+        bundle(&dir, "").fails(1, &format!("the bundle lacks T_gfx90a.{other}, which"));
+        dir.write(format!("{KERNELS}/T_gfx90a.{other}"), "");
+        bundle(&dir, "").ok();
+    }
+}
+
+fn a_damaged_index_is_a_fault_and_a_huge_one_is_not() {
+    let dir = with_stem(b"");
+    dir.write(INDEX, &dir.read(INDEX)[..30]);
+    bundle(&dir, "").fails(1, "lazy_gfx90a.dat: not a valid .dat file: it is cut short");
+    // A list of 2^22 zeros.
+    dir.write(INDEX, [&b"\x81\xa9solutions\xdd\0\x40\0\0"[..], &vec![0; 1 << 22]].concat());
+    bundle(&dir, "").ok();
 }

@@ -33,10 +33,10 @@ fn assert_has(dir: &Dir, kept: &str, dropped: &str) {
     assert!(is_right, "{}", listing(dir));
 }
 
-/// A library whose code is in `../.kpack/GROUP_<gfx>.kpack`.
-fn split_library(dir: &Dir, name: &str, group: &str) -> Vec<u8> {
+/// A library whose code is in `START_<gfx>.kpack`.
+fn split_library(dir: &Dir, name: &str, start: &str) -> Vec<u8> {
     let text = |text: &str| [&[0xd9, text.len() as u8], text.as_bytes()].concat();
-    let search_path = text(&format!("../.kpack/{group}_@GFXARCH@.kpack"));
+    let search_path = text(&format!("{start}_@GFXARCH@.kpack"));
     let (key, paths) = (text("kernel_name"), text("kpack_search_paths"));
     dir.write("ref", [vec![0x82], key, text(name), paths, vec![0x91], search_path].concat());
     let source = r#"__asm__(".section .rocm_kpack_ref,\"a\"\nref: .incbin \"ref\"\n"
@@ -52,8 +52,8 @@ fn a_split_library_brings_its_own_kpack_archives() {
         "",
         ".kpack/blas_gfx90a.kpack .kpack/blas_gfx1100.kpack .kpack/rand_gfx1100.kpack",
     )
-    .file("lib/librocsparse.so.1", split_library(&dir, "librocsparse.so.1", "blas"))
-    .file("lib/librocrand.so.1", split_library(&dir, "librocrand.so.1", "rand"))
+    .file("lib/librocsparse.so.1", split_library(&dir, "librocsparse.so.1", "../.kpack/blas"))
+    .file("lib/librocrand.so.1", split_library(&dir, "librocrand.so.1", "../.kpack/rand"))
     .unpack(&dir, "v");
     bundle(&dir, &format!("{ROCM} --lib librocsparse.so v")).ok();
     assert_has(
@@ -65,6 +65,8 @@ fn a_split_library_brings_its_own_kpack_archives() {
     bundle(&dir, "--preset rocm --gfx gfx90a v")
         .fails(1, "librocrand.so.1")
         .says("no code for gfx90a");
+    dir.write("librocfft.so.1", split_library(&dir, "librocfft.so.1", "/srv/kpack/fft"));
+    bundle(&dir, &format!("{ROCM} librocfft.so.1")).fails(1, "GPU code outside the bundle");
 }
 
 fn plugins_and_their_data_stay_where_their_library_looks() {

@@ -1,6 +1,7 @@
 //! One run, from a manifest to published bundles. Each step happens once, in one direction.
 
 mod downloads;
+mod implied;
 mod index;
 mod inputs;
 pub(crate) mod manifest;
@@ -11,7 +12,7 @@ mod report;
 mod select;
 mod transform;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use elfpatch_amdgpu::Selection;
@@ -19,6 +20,7 @@ use elfpatch_archive::{Observer, Workspace, digest, names_archive};
 use serde_json::json;
 
 pub use downloads::Downloads;
+use implied::implied_preset;
 use index::{Index, Staging, Store};
 use inputs::{Input, Inputs};
 use manifest::Settings;
@@ -26,7 +28,7 @@ pub use manifest::{Lookup, Manifest, Source};
 pub use options::Options;
 use output::Output;
 pub use report::{Download, Dropped, Reason, Report, Status};
-use select::{Libraries, select, used_packages};
+use select::{Libraries, Plan, select, used_packages};
 use transform::{Bundle, ShimFiles};
 
 use crate::audit::verify;
@@ -82,6 +84,7 @@ pub fn bundle_each_gfx(
             "it is a bundle itself; choose another directory for --each-gfx",
         ));
     }
+    output::refuse_other_archive(parent)?;
     let mut orders = Vec::new();
     for name in names.split(',') {
         let gfx = name.parse().expect("a selection reads what it prints");
@@ -133,7 +136,8 @@ fn make(
         };
         workspaces.push(workspace.with_marker(record::FILE_NAME));
     }
-    let built = build(&mut orders, &workspaces, &inputs, shim.as_ref(), options.dry_run, observer);
+    let shim = shim.as_ref();
+    let built = build(manifest, &mut orders, &workspaces, &inputs, shim, options.dry_run, observer);
     if observer.cancelled() {
         return Err(Error::Cancelled);
     }
@@ -157,6 +161,7 @@ fn make(
 
 /// The steps: read, index, select, transform, verify, pack. Also returns the inputs that were not used.
 fn build(
+    manifest: &Manifest,
     orders: &mut [Order],
     workspaces: &[Workspace],
     inputs: &Inputs,
@@ -170,12 +175,30 @@ fn build(
     let staging = Staging { bundles: &all_settings, skip };
     let store = &Store::read(&inputs.available, workspaces[0].scratch(), &staging, observer)?;
 
-    let index_of = |number: usize, unused: &BTreeSet<usize>| {
+    let packages_of = |number: usize, unused: &BTreeSet<usize>| {
         let inputs = inputs.of(number, unused).into_iter();
-        Index::new(
-            &all_settings[number],
-            inputs.map(|(at, input)| (at, (input, &store.listings[at]))),
-        )
+        inputs.map(|(at, input)| (at, (input, &store.listings[at])))
+    };
+
+    let implied = implied_preset(manifest, &store.listings, || {
+        let settings = &all_settings[0];
+        let index = &Index::new(settings, packages_of(0, &BTreeSet::new()))?;
+        let libraries = Libraries::new(settings, index);
+        let plan = select(settings, index, &libraries, &BTreeMap::new());
+        Ok(plan.libraries().map(|(soname, _)| soname.to_owned()).collect())
+    })?;
+    let mut all_settings = all_settings.clone();
+    if let Some((preset, library)) = implied {
+        observer.warn(&format!(
+            "{library} is bundled without a preset and needs one, so --preset {preset} is taken; \
+             `shim = \"none\"` in a manifest does without"
+        ));
+        for settings in &mut all_settings {
+            *settings = settings.with_preset(manifest, preset)?;
+        }
+    }
+    let index_of = |number: usize, unused: &BTreeSet<usize>| {
+        Index::new(&all_settings[number], packages_of(number, unused))
     };
 
     // A lock holds only the packages that are used. Making the bundle from those alone, even in the
@@ -187,7 +210,7 @@ fn build(
             let index = &index_of(number, &unused)?;
             let settings = &with_stand_ins(settings, index);
             let libraries = Libraries::new(settings, index);
-            let plan = select(settings, index, &libraries);
+            let plan = whole_plan(settings, index, &libraries, store)?;
             if let Some(fault) = &plan.fault {
                 return Err(fault.into());
             }
@@ -204,7 +227,7 @@ fn build(
         let index = &index_of(number, &unused)?;
         let settings = &with_stand_ins(&all_settings[number], index);
         let libraries = Libraries::new(settings, index);
-        let plan = select(settings, index, &libraries);
+        let plan = whole_plan(settings, index, &libraries, store)?;
         let bundle = Bundle { settings, index, plan: &plan, store, shim, recipe };
 
         let to_fetch = inputs.to_fetch(number);
@@ -213,6 +236,10 @@ fn build(
                 return Err(fault.into());
             }
             store.fill(plan.blobs())?;
+            let widened = bundle.needs_neutral_shim()?.then(|| settings.with_neutral_shim());
+            let settings = widened.as_ref().unwrap_or(settings);
+            let late_shim = if shim.is_none() { ShimFiles::load(settings)? } else { None };
+            let bundle = Bundle { settings, shim: shim.or(late_shim.as_ref()), ..bundle };
             let is_last = number + 1 == workspaces.len();
             let mut tree = bundle.write(workspaces[number].tree(), is_last, observer)?;
             tree.record.warnings.extend(verify(&tree.root, &tree.record, settings.allow_faults)?);
@@ -235,13 +262,37 @@ fn build(
     Ok((reports, unused))
 }
 
+/// Selects, and then again with the files that were left out although kept code names their directory.
+fn whole_plan<'a>(
+    settings: &'a Settings,
+    index: &'a Index,
+    libraries: &'a Libraries,
+    store: &Store,
+) -> Result<Plan<'a>, Error> {
+    let mut named = BTreeMap::new();
+    loop {
+        let plan = select(settings, index, libraries, &named);
+        if plan.fault.is_some() || plan.left_out.is_empty() {
+            return Ok(plan);
+        }
+        store.fill(plan.blobs())?;
+        let bundle = Bundle { settings, index, plan: &plan, store, shim: None, recipe: "" };
+        let count = named.len();
+        named.extend(bundle.named_left_out());
+        if named.len() == count {
+            return Ok(plan);
+        }
+    }
+}
+
 /// The settings, keeping also the GPUs whose code a chosen one runs where a library lacks its own.
 fn with_stand_ins(settings: &Settings, index: &Index) -> Settings {
     let mut widened = settings.clone();
     let mut chosen = settings.gfx.iter().flat_map(|gfx| gfx.named_targets());
     // Which libraries are kept takes a selection to find out.
     if chosen.any(|gpu| !gpu.stand_ins().is_empty()) {
-        for code in select(settings, index, &Libraries::new(settings, index)).gpu_code {
+        let libraries = Libraries::new(settings, index);
+        for code in select(settings, index, &libraries, &BTreeMap::new()).gpu_code {
             widened.consider(&code.name, &code.targets);
         }
     }

@@ -10,6 +10,6 @@ mod source;
 pub(crate) use fixup::Fixup;
 pub use keys::Manifest;
 pub use lookup::Lookup;
-pub(crate) use settings::Settings;
+pub(crate) use settings::{NEUTRAL_SHIM, Settings};
 pub use source::Source;
 pub(crate) use source::{Origin, expand};

@@ -13,7 +13,10 @@ use super::keys::Manifest;
 use super::source::Source;
 use crate::error::Error;
 use crate::glob::{NameGlobs, PathGlob, PathGlobs};
-use crate::vendor::{Preset, add_presets, inherit};
+use crate::vendor::{Preset, ShimName, add_presets, inherit};
+
+/// The shim of a bundle that needs one and has no vendor. Either would serve.
+pub const NEUTRAL_SHIM: Shim = Shim::Rocm;
 
 #[derive(Clone)]
 pub(crate) struct Settings {
@@ -26,6 +29,8 @@ pub(crate) struct Settings {
     pub is_wheel: bool,
     /// The name of the distribution that the output is, if it is a wheel.
     pub wheel_name: Option<String>,
+    /// Whether the shim serves only the bundle's own directories, and not its vendor's.
+    pub has_neutral_shim: bool,
     roots: NameGlobs,
     included: PathGlobs,
     excluded: PathGlobs,
@@ -80,9 +85,25 @@ impl Settings {
         }
     }
 
-    /// A preset's rules, and behind them those that hold for every bundle.
-    pub fn of_preset(preset: Option<Preset>) -> Self {
-        Self::completed(Manifest { preset, ..Manifest::default() }).expect("the presets are valid")
+    /// The same settings with a preset. `given` is the manifest that they were made from. Without
+    /// `gfx`, the code of every GPU stays.
+    pub fn with_preset(&self, given: &Manifest, preset: Preset) -> Result<Self, Error> {
+        let manifest = Manifest { preset: Some(preset), gfx: self.gfx.clone(), ..given.clone() };
+        Ok(Self {
+            gpus: self.gpus.clone(),
+            has_links: self.has_links,
+            is_wheel: self.is_wheel,
+            wheel_name: self.wheel_name.clone(),
+            ..Self::completed(manifest)?
+        })
+    }
+
+    /// The same settings with a shim for the bundle's own directories.
+    pub fn with_neutral_shim(&self) -> Self {
+        let mut settings = self.clone();
+        settings.manifest.vendor.shim = Some(ShimName(Some(NEUTRAL_SHIM)));
+        settings.has_neutral_shim = true;
+        settings
     }
 
     fn completed(manifest: Manifest) -> Result<Self, Error> {
@@ -94,6 +115,7 @@ impl Settings {
             has_links: manifest.links != Some(false),
             is_wheel: false,
             wheel_name: None,
+            has_neutral_shim: false,
             roots: manifest.libs.iter().filter(|root| root.is_literal()).cloned().collect(),
             included: manifest.include.iter().cloned().collect(),
             excluded: manifest.exclude.iter().cloned().collect(),

@@ -31,8 +31,10 @@ const ARCHIVES: &[ForName] = &[tar::for_name, wheel::for_name];
 type ForName = fn(&str, &Settings) -> Result<Option<Box<dyn Archive>>, Error>;
 
 /// The endings of archives that `bundle` does not write.
-const OTHER_ARCHIVES: [&str; 11] =
-    ["7z", "bz2", "conda", "deb", "gz", "rpm", "txz", "xz", "zip", "zst", "zstd"];
+const OTHER_ARCHIVES: &[&str] = &[
+    "7z", "bz2", "conda", "cpio", "deb", "gz", "lz", "lz4", "lzma", "rar", "rpm", "sif", "sqsh",
+    "squashfs", "tbz", "tbz2", "txz", "tzst", "xz", "zip", "zst", "zstd",
+];
 
 /// Where a bundle goes.
 pub struct Output {
@@ -67,16 +69,25 @@ enum Refused {
 pub fn warnings(name: &Path, expects_tarball: bool) -> Vec<String> {
     let mut warnings = Vec::new();
     let file_name = new_file_name(name);
-    let ending = Path::new(&file_name).extension().unwrap_or_default().to_ascii_lowercase();
-    if !names_archive(&file_name) && OTHER_ARCHIVES.iter().any(|other| ending == *other) {
-        let name = name.display();
-        warnings.push(format!("{name} is a directory; for an archive, end it in .tar.gz or .whl"));
-    }
     let is_named = !name.as_os_str().is_empty();
     if expects_tarball && is_named && Codec::of(&file_name).is_none() {
         warnings.push("--tar-prefix has no effect, since the output is not a tarball".to_owned());
     }
     warnings
+}
+
+/// Refuses a name that asks for a kind of archive that `bundle` does not write.
+pub fn refuse_other_archive(name: &Path) -> Result<(), Error> {
+    let file_name = new_file_name(name);
+    let ending = Path::new(&file_name).extension().unwrap_or_default().to_ascii_lowercase();
+    if names_archive(&file_name) || !OTHER_ARCHIVES.iter().any(|other| ending == *other) {
+        return Ok(());
+    }
+    Err(Error::Usage(format!(
+        "{}: bundle writes no such archive; end it in .tar, .tar.gz, .tar.xz, .tar.zst or .whl, or \
+         in / for a directory",
+        name.display()
+    )))
 }
 
 /// The output's file name. It is empty if the output is a directory whatever its name ends in.
@@ -89,6 +100,7 @@ fn new_file_name(name: &Path) -> String {
 
 impl Output {
     pub fn new(name: &Path, settings: &Settings, force: bool) -> Result<Self, Error> {
+        refuse_other_archive(name)?;
         let path = resolve(name)?;
         let file_name = new_file_name(name);
         let mut archive = None;

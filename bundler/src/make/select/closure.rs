@@ -50,6 +50,10 @@ pub struct Found<'a> {
     pub removed: BTreeSet<String>,
     /// The wanted files that cannot be read.
     pub unreadable: Vec<&'a File>,
+    /// The data beside kept libraries that no rule keeps, and that may be theirs.
+    pub left_out: Vec<&'a File>,
+    /// What is known to keep a library from its GPU code, whichever GPU is chosen.
+    pub gpu_gaps: Vec<String>,
     pub used_globs: BTreeSet<&'a str>,
     pub warnings: Vec<String>,
     /// Whether a kept library keeps its bytes, so that it has neither our run path nor hooks.

@@ -23,9 +23,21 @@ struct Group<'a> {
 }
 
 impl<'a> Closure<'a> {
+    /// Keeps the files at some places, each for the kept file that names its directory.
+    pub fn keep_named(&mut self, named: &BTreeMap<String, String>) {
+        let index = self.index;
+        for (place, by) in named {
+            for file in &index.files[place] {
+                self.keep_companion(file, place, Relation::DataOf.by(by));
+            }
+        }
+        self.follow();
+    }
+
     /// Keeps the companions of the kept libraries, and of the plugins among those companions.
     pub fn keep_companions(&mut self) {
-        let (mut done, mut left_out) = (BTreeSet::new(), BTreeMap::new());
+        let mut done = BTreeSet::new();
+        let mut left_out = BTreeMap::<String, Vec<&'a File>>::new();
         loop {
             let mut by_directory = BTreeMap::<_, Vec<_>>::new();
             let libraries = self.found.libraries.values().map(|kept| kept.library);
@@ -60,6 +72,17 @@ impl<'a> Closure<'a> {
             files.iter().any(|file| file.blobs.iter().all(|id| !kept.contains(id)))
                 && !files.iter().any(|file| is_picked(file))
         });
+        // A whole system's tree also has the host's data, such as time zones and certificates.
+        let words = BTreeSet::from_iter(self.found.libraries.keys().map(|name| first_word(name)));
+        for (name, files) in &left_out {
+            let is_named_alike = words.contains(&first_word(path::file_name(name)));
+            for &file in files.iter().filter(|file| file.is_direct) {
+                let is_packaged = self.index.packages[&file.package].identity.version.is_some();
+                if is_packaged || is_named_alike {
+                    self.found.left_out.push(file);
+                }
+            }
+        }
         if !left_out.is_empty() {
             self.found.warnings.push(format!(
                 "these lie beside a kept library, but no rule says that it reads them, so they are left \

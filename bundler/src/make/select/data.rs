@@ -93,7 +93,7 @@ impl<'a> Closure<'a> {
             Some(directory) => {
                 self.found.kernels.push((Kernels { library: path.to_owned(), directory }, archives))
             }
-            None => self.found.warnings.push(format!(
+            None => self.found.gpu_gaps.push(format!(
                 "{path}: it seeks its GPU code outside the bundle, in {}",
                 search_paths.join(", ")
             )),

@@ -77,9 +77,9 @@ impl Closure<'_> {
     /// Returns the warnings.
     pub fn judge_gpus(&self, plan: &Plan) -> Result<Vec<String>, Fault> {
         let Some(gfx) = self.settings.gfx.as_ref().filter(|gfx| !gfx.is_none()) else {
-            return Ok(Vec::new());
+            return Ok(self.found.gpu_gaps.clone());
         };
-        let mut gaps = Vec::new();
+        let mut gaps = self.found.gpu_gaps.clone();
         let mut warnings = self.settings.gpus.stand_ins();
         for library in self.kept_libraries() {
             if let GpuCode::Unknown { problem } = &library.elf.gpu {

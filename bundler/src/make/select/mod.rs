@@ -20,6 +20,8 @@ mod releases;
 mod tests;
 mod wheels;
 
+use std::collections::BTreeMap;
+
 use closure::Closure;
 pub use fault::Fault;
 pub use libc::GCONV;
@@ -32,7 +34,13 @@ use super::manifest::Settings;
 use crate::record::Absent;
 
 /// Plans the bundle that `settings` describe. `libraries` are those of the same settings and index.
-pub fn select<'a>(settings: &'a Settings, index: &'a Index, libraries: &'a Libraries) -> Plan<'a> {
+/// `named` are the places of more files to keep, each with the kept file that names its directory.
+pub fn select<'a>(
+    settings: &'a Settings,
+    index: &'a Index,
+    libraries: &'a Libraries,
+    named: &BTreeMap<String, String>,
+) -> Plan<'a> {
     let mut closure = Closure::new(settings, index, libraries);
     closure.keep_roots();
     if settings.libs.is_empty() {
@@ -42,6 +50,7 @@ pub fn select<'a>(settings: &'a Settings, index: &'a Index, libraries: &'a Libra
     closure.follow();
     closure.keep_whole_wheels();
     closure.keep_linker_scripts();
+    closure.keep_named(named);
     closure.keep_companions();
 
     let mut plan = placement::place(&mut closure);
@@ -57,11 +66,12 @@ pub fn select<'a>(settings: &'a Settings, index: &'a Index, libraries: &'a Libra
     plan.gpu_code = closure.gpu_code();
     plan.cuda_code = closure.cuda_code();
 
+    let plugins = closure.left_out_plugins();
     let judged = closure.fault(&plan).map_or(Ok(()), Err).and_then(|()| {
         let mut warnings = closure.judge_gpus(&plan)?;
         warnings.extend(closure.judge_sm()?);
         warnings.extend(closure.judge_releases(&plan)?.into_iter().chain(closure.doubts(&plan)));
-        warnings.extend(closure.left_out_plugins());
+        warnings.extend(plugins::warning(&plugins));
         Ok(warnings)
     });
     let found = closure.found;
@@ -69,6 +79,8 @@ pub fn select<'a>(settings: &'a Settings, index: &'a Index, libraries: &'a Libra
         Ok(warnings) => plan.warnings = [warnings, found.warnings, plan.warnings].concat(),
         Err(fault) => plan.fault = Some(fault),
     }
+    let left_out = found.left_out.into_iter().chain(plugins.into_values().flatten());
+    plan.left_out = left_out.map(|file| &file.at).collect();
     plan.host = found.host.into_values().collect();
     plan.absent =
         found.absent.into_iter().map(|(name, wanted_by)| Absent { name, wanted_by }).collect();

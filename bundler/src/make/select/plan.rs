@@ -7,7 +7,7 @@ use elfpatch_patcher::Machine;
 use elfpatch_slim::Targets;
 
 use super::fault::Fault;
-use crate::make::index::BlobId;
+use crate::make::index::{BlobId, Location};
 use crate::make::manifest::Fixup;
 use crate::make::report::Dropped;
 use crate::record::{Absent, Cause, HostLibrary, Kernels, Role};
@@ -19,6 +19,8 @@ pub struct Plan<'a> {
     /// The symlinks, each with the path in the bundle that it leads to.
     pub links: BTreeMap<String, (String, Cause)>,
     pub dropped: Vec<Dropped>,
+    /// The plugins and data of kept code that no rule keeps.
+    pub left_out: Vec<&'a Location>,
     pub host: Vec<HostLibrary>,
     pub absent: Vec<Absent>,
     pub kernels: Vec<Kernels>,

@@ -55,8 +55,8 @@ impl<'a> Closure<'a> {
         places
     }
 
-    /// A warning about the plugins of kept libraries and programs that the bundle lacks.
-    pub fn left_out_plugins(&self) -> Option<String> {
+    /// The plugins of kept libraries and programs that the bundle lacks, by their directory.
+    pub fn left_out_plugins(&self) -> BTreeMap<&'a str, Vec<&'a File>> {
         let programs = self.program_directories();
         let mut words = BTreeSet::new();
         for library in self.kept_libraries() {
@@ -74,7 +74,7 @@ impl<'a> Closure<'a> {
             is_in_plugin_root(directory) && names.any(|name| words.contains(&first_word(name)))
         };
 
-        let mut lacking = BTreeMap::<&str, usize>::new();
+        let mut lacking = BTreeMap::<&str, Vec<_>>::new();
         let mut picked = BTreeSet::new();
         for file in self.possible_plugins() {
             let directory = path::parent(&file.at.place);
@@ -84,23 +84,12 @@ impl<'a> Closure<'a> {
             if self.has_file(file) {
                 picked.insert(directory);
             } else if is_beside(&programs, directory) || has_owner(directory) {
-                *lacking.entry(directory).or_default() += 1;
+                lacking.entry(directory).or_default().push(file);
             }
         }
         // Where the user has picked some plugins, the others are left out on purpose.
         lacking.retain(|directory, _| !picked.contains(directory));
-        let lacking = lacking.iter().map(|(directory, count)| match *directory {
-            "" => format!("{count} in the top directory"),
-            _ => format!("{count} in {directory}"),
-        });
-        let lacking = Vec::from_iter(lacking);
-        (!lacking.is_empty()).then(|| {
-            format!(
-                "plugins of a kept library or program are left out: {}; --include keeps them, \
-                 and --exclude silences this",
-                text::some_of(lacking)
-            )
-        })
+        lacking
     }
 
     /// The shared objects that no file of any package is linked to, and that the settings allow.
@@ -146,6 +135,21 @@ impl<'a> Closure<'a> {
             facts => matches!(facts, Facts::Executable),
         }
     }
+}
+
+/// The warning about the plugins that are left out, if there are any.
+pub fn warning(left_out: &BTreeMap<&str, Vec<&File>>) -> Option<String> {
+    let counts = left_out.iter().map(|(directory, files)| match *directory {
+        "" => format!("{} in the top directory", files.len()),
+        _ => format!("{} in {directory}", files.len()),
+    });
+    (!left_out.is_empty()).then(|| {
+        format!(
+            "plugins of a kept library or program are left out: {}; --include keeps them, and \
+             --exclude silences this",
+            text::some_of(Vec::from_iter(counts))
+        )
+    })
 }
 
 /// Whether a place is below the parent of a program's directory, as `plugins/x.so` is for `bin`.

@@ -47,7 +47,7 @@ fn with_plan<T>(manifest: &str, packages: &[&str], look: impl FnOnce(&Plan) -> T
         (input, Listing { identity: None, members })
     }));
     let index = Index::new(&settings, packages.iter().map(|(a, b)| (a, b)).enumerate()).unwrap();
-    look(&select(&settings, &index, &Libraries::new(&settings, &index)))
+    look(&select(&settings, &index, &Libraries::new(&settings, &index), &[].into()))
 }
 
 /// Each file with its reason, or the fault.

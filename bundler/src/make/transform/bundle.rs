@@ -1,9 +1,13 @@
 //! What the transforms work from.
 
+use std::path::PathBuf;
+
+use elfpatch_archive::path;
+
 use super::shim_files::ShimFiles;
 use crate::make::index::{Index, Store};
 use crate::make::manifest::Settings;
-use crate::make::select::Plan;
+use crate::make::select::{Plan, Planned};
 
 /// All that a bundle is made from.
 pub struct Bundle<'a> {
@@ -15,7 +19,21 @@ pub struct Bundle<'a> {
     pub recipe: &'a str,
 }
 
-impl Bundle<'_> {
+impl<'a> Bundle<'a> {
+    /// Where the package's bytes of a planned file are, until the bundle is written.
+    pub(super) fn staged(&self, path: &str) -> PathBuf {
+        self.store.path(self.plan.files[path].blob())
+    }
+
+    /// The libraries and programs whose calls a shim would get, with their paths.
+    pub(super) fn hookable_files(&self) -> Vec<(&'a str, &'a Planned<'a>)> {
+        let files = self.plan.files.iter().filter(|(file, planned)| {
+            let is_runtime = self.settings.vendor.names_host(path::file_name(file));
+            planned.linkage.is_some() && !planned.is_unmodified && !is_runtime
+        });
+        files.map(|(file, planned)| (file.as_str(), planned)).collect()
+    }
+
     /// Whether a wheel's `__init__.py` asks the shim for the preloads. As rules they would also be
     /// loaded into every program that is linked to the shim.
     pub(super) fn preloads_on_import(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use elfpatch_archive::path;
 use memchr::memmem;
@@ -10,6 +10,7 @@ use object::read::ReadCache;
 use object::{Object, ObjectSection};
 
 use super::bundle::Bundle;
+use super::placeholder::OWN_PREFIX;
 use crate::make::index::Kind;
 use crate::record::Role;
 
@@ -21,7 +22,7 @@ const SHARED: [&str; 11] =
 const ROOTS: [&str; 4] = ["usr/", "opt/", "etc/", "var/"];
 
 /// A package's own directory, such as `lib/acme`, of which the bundle has files.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Directory<'a> {
     /// Its path in the package.
     origin: &'a str,
@@ -33,7 +34,7 @@ struct Directory<'a> {
 pub fn moved_directories(bundle: &Bundle, root: &Path) -> BTreeSet<(String, String)> {
     let mut moved = BTreeSet::new();
     let mut unplaced = Vec::new();
-    for directory in own_directories(bundle, |_| true) {
+    for directory in own_directories(bundle) {
         // A compiler may inline a path's text, so a search would miss some. It is the last resort.
         if ROOTS.iter().any(|top| directory.origin.starts_with(top)) {
             moved.insert((format!("/{}", directory.origin), directory.path.to_owned()));
@@ -41,28 +42,57 @@ pub fn moved_directories(bundle: &Bundle, root: &Path) -> BTreeSet<(String, Stri
             unplaced.push(directory);
         }
     }
-    moved.extend(named_directories(bundle, root, &unplaced).into_keys());
-    moved.retain(|(absolute, _)| !bundle.settings.vendor.vendor_paths.matches(&absolute[1..]));
+    moved.extend(named_directories(bundle, &unplaced, |file| root.join(file)).into_keys());
+    // A `prefix` rule covers these.
+    moved.retain(|(absolute, _)| {
+        !bundle.settings.vendor.vendor_paths.matches(&absolute[1..])
+            && !Path::new(absolute).starts_with(OWN_PREFIX)
+    });
     moved
 }
 
-/// Warnings for a bundle without hooks, whose code would list the host's directory of plugins.
-pub fn unreachable_plugins(bundle: &Bundle, root: &Path) -> Vec<String> {
-    let directories = own_directories(bundle, |place| bundle.settings.vendor.names_library(place));
-    let named = named_directories(bundle, root, &Vec::from_iter(directories));
+/// Warnings for a bundle without hooks, whose code would read the host's directories.
+pub fn unreachable_directories(bundle: &Bundle, root: &Path) -> Vec<String> {
+    let directories = Vec::from_iter(own_directories(bundle));
+    let named = named_directories(bundle, &directories, |file| root.join(file));
     let warnings = named.into_iter().map(|((absolute, path), file)| {
-        format!(
-            "{file} names {absolute}, and only a shim's hooks can lead that to {path}; \
-             set `shim = \"rocm\"` in a manifest, which serves any vendor"
-        )
+        format!("{file} names {absolute}, and the bundle has no shim to lead that to {path}")
     });
     warnings.collect()
 }
 
-fn own_directories<'a>(
-    bundle: &Bundle<'a>,
-    is_wanted: impl Fn(&str) -> bool,
-) -> BTreeSet<Directory<'a>> {
+/// Whether the staged code names a directory that moves into the bundle.
+pub fn names_own_directory(bundle: &Bundle) -> bool {
+    let directories = Vec::from_iter(own_directories(bundle));
+    !named_directories(bundle, &directories, |file| bundle.staged(file)).is_empty()
+}
+
+impl Bundle<'_> {
+    /// The places of the left-out files whose directory the staged code names, each with that code.
+    pub fn named_left_out(&self) -> BTreeMap<String, String> {
+        let mut places = BTreeMap::<_, Vec<_>>::new();
+        for at in &self.plan.left_out {
+            if let Some(directory) =
+                outermost_own(path::parent(&at.origin), path::parent(&at.place))
+            {
+                places.entry(directory).or_default().push(&at.place);
+            }
+        }
+        let directories = Vec::from_iter(places.keys().copied());
+        let mut named = named_directories(self, &directories, |file| self.staged(file));
+        // A preset's rules say what is needed of its vendor's directories.
+        named.retain(|(absolute, _), _| !self.settings.vendor.vendor_paths.matches(&absolute[1..]));
+        let mut files = BTreeMap::new();
+        for (directory, places) in places {
+            if let Some((_, &by)) = named.iter().find(|((_, path), _)| path == directory.path) {
+                files.extend(places.into_iter().map(|place| (place.clone(), by.to_owned())));
+            }
+        }
+        files
+    }
+}
+
+fn own_directories<'a>(bundle: &Bundle<'a>) -> BTreeSet<Directory<'a>> {
     let Bundle { settings, index, plan, .. } = *bundle;
     let files = plan
         .files
@@ -82,7 +112,7 @@ fn own_directories<'a>(
         let is_served = index.packages[&package].kind == Kind::Wheel
             || settings.vendor.is_known_data(path)
             || settings.vendor.verbatim.matches(path);
-        if !is_served && is_wanted(path) {
+        if !is_served {
             directories.extend(outermost_own(path::parent(origin), path::parent(path)));
         }
     }
@@ -107,15 +137,15 @@ fn outermost_own<'a>(mut origin: &'a str, mut path: &'a str) -> Option<Directory
 /// path in the bundle, and with a file that names it.
 fn named_directories<'a>(
     bundle: &Bundle<'a>,
-    root: &Path,
     directories: &[Directory],
+    file_at: impl Fn(&str) -> PathBuf,
 ) -> BTreeMap<(String, String), &'a str> {
     let mut named = BTreeMap::new();
     if directories.is_empty() {
         return named;
     }
-    for (file, _) in bundle.plan.files.iter().filter(|(_, planned)| planned.linkage.is_some()) {
-        for absolute in absolute_paths(&root.join(file)).unwrap_or_default() {
+    for (file, _) in bundle.hookable_files() {
+        for absolute in absolute_paths(&file_at(file)).unwrap_or_default() {
             for start in path::ancestors(&absolute).chain([&*absolute]).skip(1) {
                 let is_meant = |directory: &&Directory| {
                     start.ends_with(path::file_name(directory.origin))
@@ -123,7 +153,7 @@ fn named_directories<'a>(
                             || bundle.settings.vendor.place(&start[1..]) == directory.path)
                 };
                 for directory in directories.iter().filter(is_meant) {
-                    named.entry((start.to_owned(), directory.path.to_owned())).or_insert(&**file);
+                    named.entry((start.to_owned(), directory.path.to_owned())).or_insert(file);
                 }
             }
         }

@@ -54,10 +54,12 @@ const CHANGES: &[Change] = &[
     patch::patch,
     text::relocate_linker_script,
     text::fix_up,
+    pkg_config::relocate_fixed_up,
 ];
 
 /// What may add files that no package has, in order.
-const ADDITIONS: &[Addition] = &[links::add, shim::add, launcher::add, python::add, sbom::add];
+const ADDITIONS: &[Addition] =
+    &[links::add, pkg_config::add_companions, shim::add, launcher::add, python::add, sbom::add];
 
 impl Bundle<'_> {
     /// Writes the bundle's files into the new directory `root`. If it `is_last`, it may take the
@@ -69,9 +71,9 @@ impl Bundle<'_> {
         observer: &dyn Observer,
     ) -> Result<Tree, Error> {
         self.compare_duplicates()?;
-        opened::check_versions(self)?;
         let obstacle = self.obstacle()?;
         let mut tree = Tree { root, record: self.outline(), merged: Merged::of(self)? };
+        opened::check_versions(self, &mut tree.record)?;
         tree.record.warnings.append(&mut tree.merged.warnings);
         let paths = self
             .plan

@@ -1,7 +1,6 @@
 //! The shim, and its rules file.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use elfpatch_amdgpu::fatbin::Inventory;
 use elfpatch_archive::digest;
@@ -11,11 +10,34 @@ use super::bundle::Bundle;
 use super::job::PROGRAM;
 use super::shim_files::ShimFiles;
 use super::tree::Tree;
-use super::{allowed, compiled_in};
+use super::{allowed, compiled_in, placeholder};
+use crate::elf::is_musl;
 use crate::error::Error;
-use crate::interpose::FINGERPRINT_START;
+use crate::interpose::{FINGERPRINT_START, ShimLibrary};
+use crate::make::manifest::NEUTRAL_SHIM;
 use crate::record::{Entry, HostLibrary, Relation, Role};
 use crate::vendor::Vendor;
+
+impl Bundle<'_> {
+    /// Whether the settings leave the shim open, and the bundle points outside itself without one.
+    pub fn needs_neutral_shim(&self) -> Result<bool, Error> {
+        if !self.may_take_neutral_shim() {
+            return Ok(false);
+        }
+        Ok(compiled_in::names_own_directory(self) || placeholder::is_in_a_file(self)?)
+    }
+
+    fn may_take_neutral_shim(&self) -> bool {
+        if self.settings.vendor.shim.is_some() || self.settings.is_unmodified() {
+            return false;
+        }
+        let Ok(shim) = ShimLibrary::load(NEUTRAL_SHIM, None) else { return false };
+        let is_bundled = |name: &String| self.plan.files.contains_key(&format!("lib/{name}"));
+        self.plan.machine == Some(shim.elf.machine)
+            && !self.plan.host.iter().any(|library| is_musl(&library.name))
+            && (self.plan.loader.is_none() || shim.elf.needed.iter().all(is_bundled))
+    }
+}
 
 pub fn add(bundle: &Bundle, tree: &mut Tree) -> Result<(), Error> {
     let is_compressed = |entry: &Entry| {
@@ -29,8 +51,8 @@ pub fn add(bundle: &Bundle, tree: &mut Tree) -> Result<(), Error> {
              off; run programs with {variable}=/dev/null"
         ));
     }
-    if !bundle.settings.is_hooked() && !bundle.settings.is_unmodified() {
-        tree.record.warnings.extend(compiled_in::unreachable_plugins(bundle, &tree.root));
+    if !bundle.settings.is_hooked() && !bundle.may_take_neutral_shim() {
+        tree.record.warnings.extend(compiled_in::unreachable_directories(bundle, &tree.root));
     }
     let Some(files @ ShimFiles { library, .. }) = bundle.shim else { return Ok(()) };
     let (soname, machine) = (library.shim.soname(), library.elf.machine);
@@ -72,7 +94,7 @@ pub fn add(bundle: &Bundle, tree: &mut Tree) -> Result<(), Error> {
     tree.add(Entry { mode: Some(PROGRAM), dynamic: true, ..entry(soname) }, &bytes)?;
 
     let name = library.shim.rules_file_name();
-    let rules = all_rules(bundle, files, &caches, &tree.root)
+    let rules = all_rules(bundle, files, &caches, tree)
         .map_err(|error| Error::Unsatisfied(format!("cannot write {name}: {error}")))?;
     if rules.is_empty() { Ok(()) } else { tree.add(entry(name), rules.to_string().as_bytes()) }
 }
@@ -92,7 +114,7 @@ fn all_rules(
     bundle: &Bundle,
     files: &ShimFiles,
     caches: &[&str],
-    root: &Path,
+    tree: &Tree,
 ) -> Result<Rules, RulesError> {
     let (settings, shim, mut rules) = (bundle.settings, files.library.shim, files.rules.clone());
     let built_in = Rules::parse(shim.built_in_rules().as_bytes())?;
@@ -111,11 +133,23 @@ fn all_rules(
         rules.push(Rule::Env { name: name.into(), path: shim.soname().into(), marker: None })?;
     }
     if settings.is_hooked() {
-        for (pattern, path) in compiled_in::moved_directories(bundle, root) {
+        let moved = compiled_in::moved_directories(bundle, &tree.root);
+        // The directories of the shim's vendor stay the host's, unless the bundle has files of them.
+        for rule in built_in.iter().filter(|_| settings.has_neutral_shim) {
+            if let Rule::Prefix { pattern } = rule
+                && !moved.iter().any(|(path, _)| path.starts_with(pattern.trim_end_matches('*')))
+            {
+                rules.push(Rule::Host { pattern: pattern.clone() })?;
+            }
+        }
+        for (pattern, path) in moved {
             rules.push(Rule::File { pattern, path })?;
         }
+        if tree.record.files.iter().any(placeholder::has_own_prefix) {
+            rules.push(Rule::Prefix { pattern: placeholder::OWN_PREFIX.to_owned() })?;
+        }
     }
-    if settings.is_hooked() && files.library.knows_strict() {
+    if settings.is_hooked() && !settings.has_neutral_shim && files.library.knows_strict() {
         rules.push(Rule::Strict)?;
         let chosen = settings.vendor.host.iter().filter(|glob| !Vendor::base().host.contains(glob));
         let patterns = chosen.flat_map(|glob| allowed::patterns(glob.as_str()));

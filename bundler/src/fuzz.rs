@@ -11,11 +11,7 @@ use crate::record::Record;
 /// Reads a manifest, and takes its start for an output's name too. One that is accepted must read the same after it is printed.
 pub fn manifest(bytes: &[u8]) {
     let name = String::from_utf8_lossy(&bytes[..bytes.len().min(255)]).into_owned();
-    static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
-        let mut manifest = Manifest::default();
-        manifest.sources.push(Source::path("."));
-        Settings::new(&manifest).expect("a source is all that a manifest needs")
-    });
+    static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings::of_preset(None));
     let _ = Output::new(name.as_ref(), &SETTINGS, false);
 
     let Ok(manifest) = Manifest::parse(&String::from_utf8_lossy(bytes)) else { return };

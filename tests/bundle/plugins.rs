@@ -18,6 +18,7 @@ tests![
     one_name_may_lie_in_two_directories,
     two_libraries_may_each_be_linked_to_their_own_of_one_name,
     a_library_answers_to_its_file_name,
+    a_library_may_be_opened_in_two_directories_of_one_name,
     plugins_that_are_left_out_are_named,
 ];
 
@@ -245,6 +246,19 @@ fn a_library_answers_to_its_file_name() {
         let mut open = dir.command(dir.path("out/bin/open"));
         open.args(["libresource.so.8.4", "libplain.so", "libfull.so.1.2", "libplain.so.3"]);
         open.run().ok();
+    }
+}
+
+fn a_library_may_be_opened_in_two_directories_of_one_name() {
+    let dir = Dir::new();
+    let place = "lib/python3.11/site-packages/nv/lib/liby.so.1";
+    Package::new()
+        .file("lib/libz1.so.1", library(&dir, "libz1.so.1", &[]))
+        .file(place, library(&dir, "liby.so.1", &["libz1.so.1"]))
+        .unpack(&dir, "venv");
+    bundle(&dir, "venv").ok();
+    for path in [place, "lib/liby.so.1"] {
+        assert_eq!(call(&dir, &format!("out/{path}"), "liby"), 2);
     }
 }
 

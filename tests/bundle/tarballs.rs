@@ -13,7 +13,9 @@ tests![
     a_slash_or_a_directory_keeps_it_a_directory,
     only_a_bundle_is_replaced,
     a_tarball_with_added_files_is_kept,
+    an_edited_or_extended_tarball_is_kept,
     an_output_is_never_its_own_source,
+    a_source_of_the_same_name_makes_no_rerun,
     check_finds_damage_inside,
     a_directory_that_may_be_a_surprise_is_named,
 ];
@@ -147,6 +149,41 @@ fn a_tarball_with_added_files_is_kept() {
         let before = dir.read("a.tar");
         bundle(&dir, "-o a.tar").fails(1, &format!("a.tar: it holds {added}, which is not part"));
         assert!(dir.read("a.tar") == before);
+    }
+}
+
+fn an_edited_or_extended_tarball_is_kept() {
+    let dir = with_vendor();
+    dir.write("app.py", "mine");
+    for (change, message) in [
+        ("tar -cz app.py >>a.tar.gz", "--force"),
+        (
+            "mkdir x && tar -C x -xf a.tar.gz && echo >>x/bin/sample && tar -C x -czf a.tar.gz .",
+            "bin/sample in it changed",
+        ),
+    ] {
+        bundle(&dir, "-o a.tar.gz --force").ok();
+        dir.tool("sh", ["-c", change]).ok();
+        let before = dir.read("a.tar.gz");
+        bundle(&dir, "-o a.tar.gz").fails(1, message);
+        assert!(dir.read("a.tar.gz") == before);
+    }
+}
+
+fn a_source_of_the_same_name_makes_no_rerun() {
+    let dir = Dir::new();
+    for name in ["a", "b"] {
+        let package = Package::new().file(&format!("share/{name}"), "");
+        package.unpack(&dir, &format!("{name}/v"));
+        dir.write(format!("{name}/v.tar"), package.tar(Codec::Plain));
+    }
+    let run =
+        |args: String| dir.elfpatch(format!("bundle --include share -o o.tar {args}").split(' '));
+    for source in ["v", "v.tar"] {
+        run(format!("a/{source}")).ok();
+        run(format!("o.tar a/{source}")).ok();
+        run(format!("o.tar b/{source}")).fails(1, "made from other files than these");
+        dir.tool("tar", ["-tf", "o.tar"]).ok().prints("share/a");
     }
 }
 

@@ -156,12 +156,14 @@ fn cuda_libraries_bring_what_they_open_and_answer_to_bare_names() {
 fn check_names_a_vendor_path_that_nothing_redirects() {
     let dir = Dir::new();
     let warnings = |call: &str| {
-        let source = format!("#include <stdio.h>\nvoid *f(void) {{ return {call}; }}");
+        let source = format!(
+            "#include <stdio.h>\nvoid *scandirat(int, char *);\nvoid *f(void) {{ return {call}; }}"
+        );
         dir.write("liba.so", library_from(&dir, "liba.so", &[], &source, ""));
         bundle(&dir, &format!("{ROCM} liba.so")).ok();
         dir.elfpatch(["check", "out"]).ok()
     };
     assert_eq!(warnings(r#"fopen("/opt/rocm/share/a", "r")"#).stderr, "");
     warnings(r#"fopen("/usr/bin/hipcc", "r")"#).says("no rule of the shim covers /usr/bin/hipcc");
-    warnings(r#"freopen("/opt/rocm/a", "r", stdin)"#).says("no hook covers its calls of freopen");
+    warnings(r#"scandirat(0, "/opt/rocm/a")"#).says("no hook covers its calls of scandirat");
 }

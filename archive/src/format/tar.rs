@@ -23,7 +23,7 @@ pub fn read(pass: &Pass, compressed: Slice, visit: Visitor) -> Result<(), Error>
     let mut decoded = pass.decode(compressed.buffered()).map_err(refuse)?;
     let mut head = Vec::new();
     decoded.by_ref().take(512).read_to_end(&mut head).map_err(refuse)?;
-    let is_tar = head.get(257..262) == Some(b"ustar");
+    let is_tar = has_magic(&head);
     let allowance = Cell::new(MAX_METADATA);
     let mut archive =
         tar::Archive::new(Metered { inner: head.chain(decoded), allowance: &allowance });
@@ -66,7 +66,22 @@ pub fn read(pass: &Pass, compressed: Slice, visit: Visitor) -> Result<(), Error>
     }
     // The checksum of a compressed stream comes last. A record is padded to a few MiB at most.
     let mut padding = archive.into_inner().inner.take(64 * MAX_METADATA);
-    io::copy(&mut padding, &mut io::sink()).map(drop).map_err(refuse)
+    let mut block = Vec::new();
+    loop {
+        block.clear();
+        if padding.by_ref().take(512).read_to_end(&mut block).map_err(refuse)? == 0 {
+            return Ok(());
+        }
+        if has_magic(&block) {
+            let feature = "a second tarball appended to the first".into();
+            return Err(pass.refuse(Refusal::Unsupported { feature }));
+        }
+    }
+}
+
+/// Whether a block is a member's header.
+fn has_magic(block: &[u8]) -> bool {
+    block.get(257..262) == Some(b"ustar")
 }
 
 /// The stream that the tar crate reads. The crate would hold a long name of any size in memory, and

@@ -12,7 +12,7 @@ use crate::glob::PathGlobs;
 use crate::interpose::rules_in;
 use crate::record::{Entry, Role};
 
-/// The calls that take a path to read, and that the shim has no hook for.
+/// The calls that take a path to read, and that this shim or an earlier one has no hook for.
 const UNHOOKED: &[&str] =
     &["nftw", "nftw64", "scandirat", "freopen", "freopen64", "execl", "execle", "execlp"];
 

@@ -85,6 +85,11 @@ impl Settings {
         }
     }
 
+    /// A preset's rules, and behind them those that hold for every bundle.
+    pub fn of_preset(preset: Option<Preset>) -> Self {
+        Self::completed(Manifest { preset, ..Manifest::default() }).expect("the presets are valid")
+    }
+
     /// The same settings with a preset. `given` is the manifest that they were made from. Without
     /// `gfx`, the code of every GPU stays.
     pub fn with_preset(&self, given: &Manifest, preset: Preset) -> Result<Self, Error> {

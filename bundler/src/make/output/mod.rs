@@ -23,7 +23,7 @@ use super::inputs::Input;
 use super::manifest::Settings;
 use super::transform::Tree;
 use crate::error::{Context, Error};
-use crate::record::Record;
+use crate::record::{InputRecord, Record};
 
 /// Each says whether a file name is for its kind of archive. Any other name is a directory's.
 const ARCHIVES: &[ForName] = &[tar::for_name, wheel::for_name];
@@ -59,6 +59,15 @@ enum Refused {
         "it holds {files}, which is not part of the bundle; choose another output, or pass --force to replace it"
     )]
     Added { files: String },
+    #[error(
+        "{files} in it changed after it was made; choose another output, or pass --force to replace it"
+    )]
+    Edited { files: String },
+    #[error(
+        "writing {output} would replace this source, which was made from other files than these; \
+         choose another output, or pass --force if they take its place"
+    )]
+    OtherSources { output: String },
     #[error("writing {output} would replace this source; choose another output")]
     Source { output: String },
     #[error("writing {output} would delete this lock; keep the lock outside the output")]
@@ -96,6 +105,17 @@ fn new_file_name(name: &Path) -> String {
         return String::new();
     }
     name.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Whether an input is one of a bundle's. A directory has no hash, so it must have each file that
+/// the bundle took from it.
+fn is_same(input: &Input, old: &InputRecord, record: &Record) -> bool {
+    if input.name != old.name || input.sha256 != old.sha256 {
+        return false;
+    }
+    let taken = record.files.iter().filter(|entry| entry.package.as_ref() == Some(&old.package));
+    let mut origins = taken.filter_map(|entry| entry.origin.as_ref());
+    !input.is_directory || origins.all(|origin| input.path.join(origin).exists())
 }
 
 impl Output {
@@ -137,11 +157,14 @@ impl Output {
             return Ok(None);
         }
         let packed = metadata.is_file().then(|| Packed::read(&self.path, !archive.has_links()));
-        let Some(Packed { added, .. }) = packed.flatten() else {
+        let Some(Packed { added, edited, .. }) = packed.flatten() else {
             return Err(Error::input(&self.name, Refused::NoBundle));
         };
         if !added.is_empty() {
             return Err(Error::input(&self.name, Refused::Added { files: text::some_of(added) }));
+        }
+        if !edited.is_empty() {
+            return Err(Error::input(&self.name, Refused::Edited { files: text::some_of(edited) }));
         }
         self.vetted.get_or_init(|| stamp);
         Ok(None)
@@ -185,12 +208,16 @@ impl Output {
         for input in own {
             let packed =
                 self.archive.as_ref().and_then(|_| Packed::read(&input.path, !self.has_links()));
-            let is_rerun = packed.is_some_and(|Packed { record, .. }| {
+            let record = packed.map(|packed| packed.record).filter(|record| {
                 record.inputs.iter().all(|old| inputs.iter().any(|input| input.name == old.name))
             });
-            if !is_rerun {
-                let output = self.name.display().to_string();
+            let output = self.name.display().to_string();
+            let Some(record) = record else {
                 return Err(Error::input(&input.label, Refused::Source { output }));
+            };
+            let is_given = |old| inputs.iter().any(|input| is_same(input, old, &record));
+            if !self.force && !record.inputs.iter().all(is_given) {
+                return Err(Error::input(&input.label, Refused::OtherSources { output }));
             }
         }
         Ok(())

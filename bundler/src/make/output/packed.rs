@@ -1,10 +1,11 @@
 //! The archive that is at the output already: whether replacing it would lose a file.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::Path;
 use std::sync::Mutex;
 
+use elfpatch_archive::digest::Tally;
 use elfpatch_archive::format::{Body, Contents, Member, Pass};
 use elfpatch_archive::path;
 
@@ -22,6 +23,8 @@ pub struct Packed {
     pub record: Record,
     /// The members that `bundle` did not write.
     pub added: Vec<String>,
+    /// The bundle's files that are not as its record says.
+    pub edited: Vec<String>,
 }
 
 impl Packed {
@@ -49,21 +52,39 @@ impl Packed {
         let paths = members.iter().map(|(path, _)| path);
         let mut added = Vec::from_iter(paths.filter(|&path| !own.remove(path)).cloned());
         added.sort();
-        Some(Self { record, added })
+        let hashes = BTreeMap::from_iter(members.iter().map(|(path, hash)| (path, hash)));
+        let mut edited = Vec::new();
+        for entry in &record.files {
+            let path = path::join(root, &entry.path);
+            // A link has no hash, and nor has a file that is named like a list.
+            let found = hashes.get(&path).filter(|hash| !hash.is_empty() && !is_list(&path));
+            if found.is_some_and(|&hash| Some(hash) != entry.sha256.as_ref()) {
+                edited.push(path);
+            }
+        }
+        Some(Self { record, added, edited })
     }
 }
 
-/// The path of each file and link, with the text of those that list others.
+fn is_list(path: &str) -> bool {
+    matches!(path::file_name(path), FILE_NAME | OUTSIDE_LIST)
+}
+
+/// The path of each file and link. A file that lists others comes with its text, and any other with
+/// its hash.
 fn members(file: &Path) -> Option<Vec<(String, String)>> {
     let members = Mutex::new(Vec::new());
     let visit = &|Member { path, body, .. }: Member| {
-        let is_list = matches!(path::file_name(&path), FILE_NAME | OUTSIDE_LIST);
         let mut text = String::new();
         match body {
             Body::Directory => return Ok(()),
-            Body::File { contents: Contents::Stream(stream), .. } if is_list => {
+            Body::File { contents: Contents::Stream(stream), .. } if is_list(&path) => {
                 let read = stream.take(MAX_SIZE).read_to_string(&mut text);
                 read.map_err(|error| elfpatch_archive::Error::input(file, error))?;
+            }
+            Body::File { contents: Contents::Stream(stream), .. } => {
+                let tally = Tally::of(stream);
+                text = tally.map_err(|error| elfpatch_archive::Error::input(file, error))?.sha256();
             }
             _ => {}
         }

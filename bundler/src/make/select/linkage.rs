@@ -65,14 +65,18 @@ fn run_path(closure: &Closure, elf: &Elf, paths: &[&str], searched: &[&str]) -> 
     let directories = Vec::from_iter(["lib"].into_iter().chain(modules.chain(searched).copied()));
 
     let (mut entries, mut seen) = (Vec::new(), BTreeSet::new());
-    for origin in origins {
+    for &origin in &origins {
+        let name = path::file_name(origin);
+        let is_shared = |other: &&str| *other != origin && path::file_name(other) == name;
+        let guard = if origins.iter().any(is_shared) { origin } else { name };
+        let up = "../".repeat(path::names(guard).count());
         for directory in &directories {
-            let (way, name) = (path::relative(origin, directory), path::file_name(origin));
+            let way = path::relative(origin, directory);
             // From another origin, going up could leave the bundle. A way that first passes through
             // its own origin by name leads nowhere from there.
-            let is_guarded = has_several && way.starts_with("..") && !name.contains([':', '$']);
+            let is_guarded = has_several && way.starts_with("..") && !guard.contains([':', '$']);
             let entry = path::join(
-                &if is_guarded { format!("$ORIGIN/../{name}") } else { "$ORIGIN".to_owned() },
+                &if is_guarded { format!("$ORIGIN/{up}{guard}") } else { "$ORIGIN".to_owned() },
                 &way,
             );
             entries.extend(seen.insert(entry.clone()).then_some(entry));

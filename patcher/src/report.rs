@@ -78,7 +78,7 @@ pub enum Warning {
     },
     /// Symbols lost the versions that they needed from this removed library.
     VersionsDropped(Vec<u8>),
-    /// The program headers had to leave the front of the file, where GNU `strip` expects them.
+    /// A program's headers had to leave the front of the file. Old kernels lose them after GNU `strip`.
     HeadersMoved,
     /// No resolution cache was written, for this reason.
     NoResolutionCache(&'static str),
@@ -105,8 +105,8 @@ impl Display for Warning {
             ),
             Self::HeadersMoved => f.write_str(
                 "the program headers moved to the end, since what follows them has to keep its \
-                 address; GNU strip would break the file by putting them back, so strip it before \
-                 editing it, not after",
+                 address; after GNU strip, Linux before 5.18 and qemu-user would not find them, so \
+                 strip it before editing it, not after",
             ),
             Self::NoResolutionCache(reason) => write!(f, "no resolution cache written: {reason}"),
         }

@@ -190,7 +190,6 @@ fn a_note_that_a_symbol_names_keeps_its_address() {
     );
     dir.cc("libnote.so", "-shared -fPIC note.c");
     dir.cc("program", "main.c libnote.so -Wl,-rpath,$ORIGIN");
-    dir.patch_twice("add-needed libm.so.6", "libnote.so")
-        .says("the program headers moved to the end");
+    dir.patch_twice("add-needed libm.so.6", "libnote.so");
     assert_eq!(output(&dir), "1.2.3\n");
 }

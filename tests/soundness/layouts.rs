@@ -10,6 +10,8 @@ tests![
     a_fixed_address_program_keeps_its_extra_notes,
     a_core_dump_has_the_build_id,
     a_note_that_code_reads_by_its_address_keeps_its_bytes,
+    a_note_among_notes_of_another_alignment_keeps_its_bytes,
+    headers_that_had_to_move_survive_strip,
     nothing_maps_below_a_program_at_0x10000,
     unmovable_data_behind_the_headers_stays,
     an_emulator_finds_headers_that_had_to_move,
@@ -79,6 +81,41 @@ fn a_note_that_code_reads_by_its_address_keeps_its_bytes() {
 }
 
 /// 0x10000 is the usual `vm.mmap_min_addr`.
+/// mold gives all notes one PT_NOTE, whose alignment is not that of each.
+fn a_note_among_notes_of_another_alignment_keeps_its_bytes() {
+    tool("ld.mold");
+    for flags in ["-pie", "-no-pie -s"] {
+        let dir = Dir::new();
+        let sources = "@soundness/hello.c @soundness/reads_note.c -DNARROW";
+        dir.cc("program", &format!("-fuse-ld=mold -Wl,--build-id {flags} {sources}"));
+        assert_takes_greeter(&dir, "program", "note 4 8 99 7\nhello\n");
+    }
+}
+
+/// Qt's plugins are such libraries.
+fn headers_that_had_to_move_survive_strip() {
+    // The data before the moved headers may end at any byte, also just before a page does.
+    for size in [1, 8, 4095, 4096] {
+        let dir = Dir::new();
+        dir.write("data.c", format!("_Alignas(4096) char data[{size}] = {{1}};"));
+        let sources = "@soundness/reads_note.c data.c";
+        dir.cc("libnote.so", &format!("-shared -fPIC {sources}"));
+        dir.cc("program", &format!("@soundness/hello.c {sources} -Wl,--no-as-needed ./libnote.so"));
+        let before = dir.exec("program").ok().stdout;
+        for length in [100, 1000] {
+            let set_rpath = format!("rpath set {}", "/longer".repeat(length));
+            for file in ["libnote.so", "program"] {
+                dir.elfpatch(set_rpath.split(' ').chain([file])).ok();
+                let headers = u64::from_le_bytes(dir.read(file)[32..40].try_into().unwrap());
+                assert!(headers > 4096, "{file}");
+                assert_eq!(dir.tool("strip", [file]).ok().stderr, "", "{size}: {file}");
+            }
+            dir.elfpatch(["check", "libnote.so"]).ok();
+            assert_eq!(dir.exec("program").ok().stdout, before, "{size}");
+        }
+    }
+}
+
 fn nothing_maps_below_a_program_at_0x10000() {
     let dir = Dir::new();
     dir.cc("program", "-fno-PIE -no-pie -Wl,-Ttext-segment=0x10000 @soundness/hello.c");
@@ -102,6 +139,8 @@ fn pinned_program(kind: &str) -> Dir {
 fn unmovable_data_behind_the_headers_stays() {
     for kind in PINNED_KINDS {
         assert_takes_greeter(&pinned_program(kind), "program", PINNED);
+        let edited = pinned_program(kind).elfpatch(["add-needed", "libm.so.6", "program"]);
+        edited.ok().says("the program headers moved to the end");
     }
 }
 

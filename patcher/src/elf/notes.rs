@@ -39,15 +39,36 @@ pub(crate) struct Note<'a> {
 }
 
 impl Note<'_> {
-    pub fn is_from_a_toolchain(&self) -> bool {
+    fn is_from_a_toolchain(&self) -> bool {
         let owner = self.owner.split(|&byte| byte == 0).next().unwrap_or_default();
         TOOLCHAINS.iter().any(|known| known.as_bytes() == owner)
     }
 }
 
+/// Whether a segment of this alignment is known to hold nothing but the notes of toolchains.
+pub(crate) fn are_from_toolchains(format: Format, bytes: &[u8], align: u64) -> bool {
+    let notes = all(format, bytes, align);
+    fill(&notes, bytes) && notes.iter().all(Note::is_from_a_toolchain)
+}
+
 /// The notes in a segment of this alignment. A damaged note ends the list.
-pub(crate) fn all(format: Format, bytes: &[u8], align: u64) -> impl Iterator<Item = Note<'_>> {
-    let align = if align == 8 { 8 } else { 4 };
+fn all(format: Format, bytes: &[u8], align: u64) -> Vec<Note<'_>> {
+    let wide = if align == 8 { parse(format, bytes, 8) } else { Vec::new() };
+    if fill(&wide, bytes) {
+        return wide;
+    }
+    // mold puts notes that are aligned to 4 bytes in a segment that is aligned to 8.
+    let narrow = parse(format, bytes, 4);
+    if fill(&narrow, bytes) || wide.is_empty() { narrow } else { wide }
+}
+
+/// Whether only padding follows the last of `notes`.
+fn fill(notes: &[Note], bytes: &[u8]) -> bool {
+    let end = notes.last().map_or(0, |last| last.span.end);
+    bytes[end..].iter().all(|&byte| byte == 0)
+}
+
+fn parse(format: Format, bytes: &[u8], align: usize) -> Vec<Note<'_>> {
     let note_at = move |start: usize| {
         let header = format.decode_at::<NoteHeader>(bytes, start)?;
         let part = |at: usize, size: u32| bytes.get(at..)?.get(..size as usize);
@@ -58,14 +79,16 @@ pub(crate) fn all(format: Format, bytes: &[u8], align: u64) -> impl Iterator<Ite
         let end = (contents_at + contents.len()).next_multiple_of(align).min(bytes.len());
         Some(Note { span: start..end, contents, owner, kind: header.kind })
     };
-    std::iter::successors(note_at(0), move |note| note_at(note.span.end))
+    std::iter::successors(note_at(0), move |note| note_at(note.span.end)).collect()
 }
 
 impl NoteKind {
     /// The notes of this kind in a segment of this alignment.
     pub fn find(self, format: Format, bytes: &[u8], align: u64) -> Vec<Note<'_>> {
         let Self(owner, kind) = self;
-        all(format, bytes, align).filter(|note| note.owner == owner && note.kind == kind).collect()
+        let mut notes = all(format, bytes, align);
+        notes.retain(|note| note.owner == owner && note.kind == kind);
+        notes
     }
 
     pub fn encode(self, format: Format, contents: &[u8]) -> Vec<u8> {

@@ -10,7 +10,7 @@ use super::moves::{self, Moves};
 use super::site::{SameBias, Site};
 use super::tables::{ALIGN, PROGRAM_HEADERS, Role, Table};
 use super::tail::Tail;
-use crate::elf::{Elf, Offset, Place, Section, Segment, limits};
+use crate::elf::{Address, Elf, Offset, Place, Section, Segment, limits};
 use crate::error::Result;
 
 #[derive(Clone)]
@@ -82,10 +82,16 @@ impl Layout {
             layout.append_section_headers(file, draft);
         }
 
-        let packed = Packed::new(draft, &moves.moved, &sizes);
+        let previous_end = moves.moved[PROGRAM_HEADERS].then(|| layout.end_of_loaded_bytes(draft));
+        let skew = previous_end.map_or(0, |end| end.0 % ALIGN);
+        let packed = Packed::new(draft, &moves.moved, &sizes, skew);
         if packed.size > 0 {
             let same_bias = request.same_bias(file, moves.moved[PROGRAM_HEADERS], &tail);
-            let site = Site::new(file, draft.segments.iter().map(|s| s.header), request.page_size)?;
+            let segments = draft.segments.iter().map(|segment| segment.header);
+            let mut site = Site::new(file, segments, request.page_size)?;
+            if let Some(end) = previous_end {
+                site.hold_headers_behind(end);
+            }
             let has_room = |annex: &Segment| rewound.is_some() || packed.size <= annex.file_size;
             let place =
                 match draft.annex.filter(|annex| has_room(annex) && site.suits(annex, same_bias)) {
@@ -121,7 +127,7 @@ impl Layout {
         for (moved, table) in moved.iter_mut().zip(&draft.tables) {
             *moved = (*moved || table.role == Role::Dynamic) && table.role != Role::OriginalDynamic;
         }
-        let packed = Packed::new(draft, &moved, &sizes);
+        let packed = Packed::new(draft, &moved, &sizes, 0);
         let site =
             Site::new(file, draft.segments.iter().map(|s| s.header).chain(self.loads.clone()), 0)?;
         let place =
@@ -141,6 +147,14 @@ impl Layout {
     pub fn moves_headers(&self, file: &Elf) -> bool {
         self.places[PROGRAM_HEADERS]
             .is_some_and(|place| place.offset != file.header.segments_offset)
+    }
+
+    /// The address at which the file bytes of the PT_LOADs that stay end.
+    fn end_of_loaded_bytes(&self, draft: &Draft) -> Address {
+        let segments = draft.segments.iter().map(|segment| segment.header);
+        let loads =
+            segments.filter(|it| it.is_load() && it.file_size > 0 && !self.emptied.contains(it));
+        loads.map(|load| load.place().addresses().end).fold(Address(0), Address::max)
     }
 
     /// Where more can be appended. patchelf adds a section header to a program at a fixed address
@@ -199,7 +213,8 @@ struct Packed {
 }
 
 impl Packed {
-    fn new(draft: &Draft, moved: &[bool], sizes: &[u64]) -> Self {
+    /// The segment will start `skew` bytes past an aligned address.
+    fn new(draft: &Draft, moved: &[bool], sizes: &[u64], skew: u64) -> Self {
         let mut order: Vec<usize> =
             (0..moved.len()).filter(|&table| moved[table] && sizes[table] > 0).collect();
         // The strings come last, where they grow without moving anything but a fence.
@@ -209,9 +224,9 @@ impl Packed {
         });
         // Where a PT_NOTE or the like starts with the PT_LOAD, llvm-strip gives both its alignment.
         let leads = order.first().is_some_and(|&table| draft.tables[table].role.has_a_segment());
-        let mut packed = Self { tables: Vec::new(), size: if leads { ALIGN } else { 0 } };
+        let mut packed = Self { tables: Vec::new(), size: if leads { ALIGN - skew } else { 0 } };
         for table in order {
-            let skip = packed.size.next_multiple_of(draft.tables[table].align);
+            let skip = (skew + packed.size).next_multiple_of(draft.tables[table].align) - skew;
             packed.tables.push((table, skip, sizes[table]));
             packed.size = skip + sizes[table];
         }

@@ -107,7 +107,8 @@ pub(crate) fn plan<'a>(file: &Elf<'a>, edits: &'a Edits) -> Result<Plan<'a>> {
         is_library: kind == Kind::Library && file.interpreter().is_none(),
     };
     let layout = Layout::new(file, &mut draft, &request)?;
-    if layout.moves_headers(file) && !draft.in_annex(&draft.tables[tables::PROGRAM_HEADERS]) {
+    let were_moved = draft.in_annex(&draft.tables[tables::PROGRAM_HEADERS]);
+    if layout.moves_headers(file) && !were_moved && !request.is_library {
         report.warnings.push(Warning::HeadersMoved);
     }
     let writes = writes::differences(file, &draft, &layout, edits.keep_old_tables);

@@ -23,6 +23,8 @@ pub(crate) struct Site {
     /// The top of the file's address space, and of its offsets.
     ceiling: u64,
     first: Segment,
+    /// Where in its page the segment has to start, if that matters.
+    phase: Option<u64>,
 }
 
 impl Site {
@@ -40,26 +42,42 @@ impl Site {
         })?;
         let top = loads.iter().map(|load| load.memory().end).fold(Address(0), Address::max);
         let ceiling = if file.format.wide { 1 << 63 } else { 1 << 32 };
-        Ok(Self { page_size, floor: top.align_up(page_size), ceiling, first })
+        Ok(Self { page_size, floor: top.align_up(page_size), ceiling, first, phase: None })
+    }
+
+    /// Makes the site fit for a segment that holds the program headers.
+    ///
+    /// GNU `strip` 2.40 starts that segment at the very byte at which the file bytes of the PT_LOAD
+    /// before it end. It stays whole only if it starts at that position within its page already.
+    pub fn hold_headers_behind(&mut self, previous_end: Address) {
+        self.phase = Some(previous_end.0 % self.page_size);
+    }
+
+    /// The first offset from `start` on at which the segment may start.
+    fn in_phase(&self, start: Offset) -> Offset {
+        match self.phase {
+            Some(phase) => start + phase.wrapping_sub(start.0) % self.page_size,
+            None => start.align_up(ALIGN),
+        }
     }
 
     /// Whether the annex of an earlier edit can keep its offset and address.
     pub fn suits(&self, segment: &Segment, same_bias: SameBias) -> bool {
         segment.address >= self.floor
-            && segment.offset.0.is_multiple_of(ALIGN)
+            && self.in_phase(segment.offset) == segment.offset
             && bias(segment).is_multiple_of(self.page_size)
             && (bias(segment) == bias(&self.first) || !matches!(same_bias, SameBias::Required))
     }
 
     /// A place for `size` bytes, at or behind `start`.
     pub fn find(&self, start: Offset, size: u64, same_bias: SameBias) -> Result<Place> {
-        let start = start.align_up(ALIGN);
+        let start = self.in_phase(start);
         let most = match same_bias {
             SameBias::Required => limits::PADDING.most,
             SameBias::IfPaddingAtMost(most) => most,
         };
         let padding = (self.floor - self.first.address).saturating_sub(start - self.first.offset);
-        let offset = start + padding;
+        let offset = self.in_phase(start + padding);
         let biased =
             Place { offset, address: self.first.address + (offset - self.first.offset), size };
         // Behind gigabytes of debug information, the same bias would waste as much address space.
@@ -106,7 +124,13 @@ mod tests {
     #[test]
     fn the_bias_of_a_segment_past_the_end_of_the_file_is_not_kept() {
         let first = Segment { offset: Offset(0x9000), memory_size: 8, ..Segment::default() };
-        let site = Site { page_size: 0x1000, floor: Address(0x1000), ceiling: 1 << 32, first };
+        let site = Site {
+            page_size: 0x1000,
+            floor: Address(0x1000),
+            ceiling: 1 << 32,
+            first,
+            phase: None,
+        };
         let place = site.find(Offset(0x2010), 8, SameBias::IfPaddingAtMost(0x4000)).unwrap();
         assert_eq!((place.offset, place.address), (Offset(0x2010), Address(0x1010)));
     }

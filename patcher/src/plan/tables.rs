@@ -208,8 +208,8 @@ pub(crate) fn inventory(file: &Elf, original: Option<&Original>) -> Result<Vec<T
 fn code_may_read(file: &Elf, place: Place, align: u64) -> bool {
     // The program headers grow only into the first PT_LOAD.
     let first = file.loads().next().map(Segment::place).unwrap_or_default();
-    let mut notes = notes::all(file.format, file.bytes(place.offsets()), align);
-    if !overlap(&first.offsets(), &place.offsets()) || notes.all(|note| note.is_from_a_toolchain())
+    if !overlap(&first.offsets(), &place.offsets())
+        || notes::are_from_toolchains(file.format, file.bytes(place.offsets()), align)
     {
         return false;
     }

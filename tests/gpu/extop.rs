@@ -12,6 +12,7 @@ tests![
     creates_that_run_at_once_lose_nothing,
     create_leaves_one_messagepack_form,
     create_merges_every_form_that_it_finds,
+    create_writes_no_form_under_the_others_name,
     create_expands_the_source_directory,
     create_names_what_is_wrong,
     every_format_round_trips,
@@ -142,6 +143,18 @@ fn create_merges_every_form_that_it_finds() {
     create(&dir, "gfx942", "--format yaml").ok();
     assert_eq!(summary(&dir, "hipblasltExtOpLibrary.yaml"), format!("gfx1100:yaml {others}"));
     assert!(dir.path(ZLIB).exists() && dir.path("hipblasltExtOpLibrary.json").exists());
+}
+
+fn create_writes_no_form_under_the_others_name() {
+    for (file, link) in [(DAT, ZLIB), (ZLIB, DAT)] {
+        let dir = Dir::new();
+        dir.write(file, ONE_KERNEL);
+        std::os::unix::fs::symlink(file, dir.path(link)).unwrap();
+        meta(&dir, "b", "gfx90a");
+        create(&dir, "gfx90a", "").ok();
+        assert!(dir.path(DAT).symlink_metadata().is_err());
+        assert_eq!(summary(&dir, ZLIB), "gfx942:a gfx90a:b");
+    }
 }
 
 fn create_expands_the_source_directory() {

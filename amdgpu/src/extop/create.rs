@@ -73,10 +73,14 @@ pub fn create(kernels: Library, directory: &Path, format: Format) -> Result<Crea
     library.merge(kernels);
 
     let path = path_of(format);
+    let removed = twin.map(path_of).filter(|twin| twin.exists());
+    // Writing through a link to the twin would put one format under the other's name.
+    let leads_to =
+        |twin: &PathBuf| !twin.is_symlink() && twin.canonicalize().ok() == path.canonicalize().ok();
+    if removed.as_ref().is_some_and(leads_to) {
+        fs::remove_file(&path).map_err(Error::io(&path, "remove"))?;
+    }
     library.write(&path, format)?;
-    // One name may be a link to the other.
-    let is_other_file = |twin: &PathBuf| twin.canonicalize().ok() != path.canonicalize().ok();
-    let removed = twin.map(path_of).filter(|twin| twin.exists() && is_other_file(twin));
     if let Some(twin) = &removed {
         fs::remove_file(twin).map_err(Error::io(twin, "remove"))?;
     }

@@ -155,6 +155,7 @@ impl<'a> Cutter<'a> {
         let attempt = match cut.write(source, &contents, self.options.compress) {
             Ok(None) => Attempt::Unchanged,
             Ok(Some(gone)) => {
+                container.verify(path, source)?;
                 let size = contents.metadata().context("write", &name)?.len();
                 let sha256 = hashes.then(|| digest::of_file(&contents)).transpose()?;
                 let digest = sha256.map(|sha256| (sha256, size));

@@ -20,6 +20,7 @@ tests![
     a_gpu_without_code_changes_nothing,
     a_library_that_cannot_be_slimmed_is_a_warning,
     only_the_changed_rows_of_the_record_are_rewritten,
+    an_altered_member_gets_no_new_digest,
     more_members_than_a_plain_zip_can_count,
     misuse_and_damage_are_named,
 ];
@@ -157,6 +158,15 @@ fn only_the_changed_rows_of_the_record_are_rewritten() {
     assert!(!dir.path("site/a-1.dist-info/RECORD.jws").exists());
 }
 
+fn an_altered_member_gets_no_new_digest() {
+    let dir = torch::wheel();
+    let record = format!("a/libgpu.so,sha256={},1\n", "A".repeat(43));
+    small_wheel(&dir, Package::new().file("a/libgpu.so", dir.read("libgpu.so")), &record);
+    let before = dir.read("a.whl");
+    slim(&dir, "gfx1100 a.whl").fails(1, "a.whl: its member a/libgpu.so does not match its digest");
+    assert!(dir.read("a.whl") == before);
+}
+
 fn more_members_than_a_plain_zip_can_count() {
     let dir = Dir::new();
     // Python writes them, since an unoptimised `zip` crate would take long.
@@ -186,6 +196,8 @@ fn misuse_and_damage_are_named() {
         (format!("{WHEEL} other/{WHEEL} -o one.whl"), 2, "name a directory"),
         (format!("{WHEEL} --local-version a-b"), 2, "only letters and digits"),
         ("plain.whl --local-version a".into(), 2, "its full name"),
+        (format!("{WHEEL} -o ."), 2, "the output is an input"),
+        (format!("{WHEEL} -o other/../{WHEEL}"), 2, "the output is an input"),
         ("tree -o dist".into(), 2, "slimmed in place"),
     ] {
         slim(&dir, &format!("gfx1100 {args}")).fails(code, message);

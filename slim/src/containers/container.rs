@@ -46,6 +46,12 @@ pub trait Container: Send + Sync {
     /// A directory in which to write the new version of the file at `path`.
     fn staging_for(&self, path: &Path) -> Result<PathBuf, Error>;
 
+    /// Fails if it states another digest for the file at `path`, whose old bytes are in `contents`.
+    /// The new version gets a digest of its own, which would hide the damage.
+    fn verify(&self, _path: &Path, _contents: &Path) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Whether to keep its bytes if the changes would save nothing.
     fn is_packed(&self) -> bool {
         false

@@ -50,8 +50,27 @@ pub fn open<'a>(named: &'a [PathBuf], options: &'a Options) -> Result<Containers
             containers.extend((kind.open)(&Request { paths, named, is_only_input, options })?);
         }
     }
+    if options.output.is_some() {
+        refuse_outputs_among(&seen, &containers)?;
+    }
     refuse_shared_outputs(&containers)?;
     Ok(containers)
+}
+
+/// Whoever names an output expects to keep the inputs, which have these real paths.
+fn refuse_outputs_among(
+    inputs: &BTreeSet<PathBuf>,
+    containers: &[Box<dyn Container + '_>],
+) -> Result<(), Error> {
+    for input in containers.iter().flat_map(|container| container.inputs()) {
+        if inputs.contains(&resolve(&input.output)?) {
+            return Err(Error::Usage(format!(
+                "{}: the output is an input, which would be lost; choose another -o, or leave -o out to replace it",
+                input.output.display()
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn refuse_shared_outputs(containers: &[Box<dyn Container + '_>]) -> Result<(), Error> {

@@ -166,6 +166,14 @@ impl Container for Wheel<'_> {
         Ok(self.output.scratch())
     }
 
+    fn verify(&self, path: &Path, contents: &Path) -> Result<(), Error> {
+        let member = path.strip_prefix("/").unwrap_or(path).to_string_lossy();
+        match self.record.get(&member).and_then(Row::digest) {
+            Some(stated) => Ok(stated.verify_copy(&self.input[0].label, &member, contents)?),
+            None => Ok(()),
+        }
+    }
+
     fn is_packed(&self) -> bool {
         true
     }

@@ -50,8 +50,10 @@ impl Judge<'_> {
                 continue;
             }
             for lack in part.offer.lacks(self.rule) {
+                let outcome =
+                    if lack.is_fatal { ", so its code for other GPUs all goes" } else { "" };
                 for &input in &inputs {
-                    plan.warn(input, part.path, lack.text.clone());
+                    plan.warn(input, part.path, format!("{}{outcome}", lack.text));
                 }
             }
             if part.is_home() {
@@ -94,7 +96,13 @@ impl Judge<'_> {
             };
             if may_empty {
                 if is_named {
-                    plan.warn(input, file.path, format!("{lack}, but the rest of its package has"));
+                    plan.warn(
+                        input,
+                        file.path,
+                        format!(
+                            "{lack}; the rest of its package has some, so it is cut all the same"
+                        ),
+                    );
                 }
                 self.plan_file(file, plan);
             } else if let Some(lack) = shared_lack.as_ref().filter(|_| !is_named) {

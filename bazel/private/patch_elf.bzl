@@ -31,10 +31,15 @@ _SWITCHES = {
     "strict": "--strict",
 }
 
+# The default of `set_rpath`, which tells it from an empty string.
+_UNSET = "<unset>"
+
 def _edits(attr):
+    if not attr.set_rpath:
+        fail("`set_rpath` is empty. To drop the run path, say `remove_rpath = True`; to keep it, leave `set_rpath` out")
     flags = []
     for name, flag in _STRINGS.items():
-        if getattr(attr, name):
+        if getattr(attr, name) not in ("", _UNSET):
             flags.append("%s=%s" % (flag, getattr(attr, name)))
     for name, flag in _LISTS.items():
         flags.extend(["%s=%s" % (flag, value) for value in getattr(attr, name)])
@@ -76,7 +81,7 @@ patch_elf = rule(
                 "rename_map": attr.label(allow_single_file = True, doc = "A file with `OLD NEW` on each line."),
                 "src": attr.label(allow_single_file = True, mandatory = True),
             } |
-            {name: attr.string(doc = flag) for name, flag in _STRINGS.items()} |
+            {name: attr.string(doc = flag, default = _UNSET if name == "set_rpath" else "") for name, flag in _STRINGS.items()} |
             {name: attr.string_list(doc = flag) for name, flag in (_LISTS | _PATH_LISTS).items()} |
             {name: attr.string_dict(doc = flag) for name, flag in _DICTS.items()} |
             {name: attr.bool(doc = flag) for name, flag in _SWITCHES.items()},

@@ -12,6 +12,7 @@ fn a_project_builds_tests_and_ships_with_the_rules() {
     let workspace = Workspace::new();
     workspace.bazel("test //... --test_output=errors").ok().prints("6 tests pass");
     assert_every_edit_was_made(&workspace);
+    assert_an_empty_run_path_is_not_passed_over(&workspace);
     assert_copies_of_the_runfiles_work(&workspace);
     assert_the_flag_chooses_gpus(&workspace);
     assert_changed_inputs_are_seen(&workspace);
@@ -36,6 +37,13 @@ fn assert_every_edit_was_made(workspace: &Workspace) {
     readelf("libshrunk.so").prints("[$ORIGIN:$ORIGIN/it's here]").prints(" shrunk_answer\n");
     let moved = readelf("moved/gemm").prints("interpreter: /the/loader]");
     assert!(!moved.stdout.contains("PATH)"), "{moved}");
+}
+
+fn assert_an_empty_run_path_is_not_passed_over(workspace: &Workspace) {
+    let rule = r#"patch_elf(name = "empty", src = ":edited", soname = "a", set_rpath = "")"#;
+    workspace.edit("BUILD.bazel", |text| format!("{text}{rule}"));
+    workspace.bazel("build //:empty").fails(1, "remove_rpath = True");
+    workspace.edit("BUILD.bazel", |text| text.replace(rule, ""));
 }
 
 /// As in an image: links become copies, and Bazel's output is out of reach.

@@ -143,7 +143,9 @@ fn a_dry_run_lists_downloads_and_makes_none() {
     let server = acme.serve();
     let url = server.url("acme.deb");
     let args = acme.at(&url) + " --lib libacme.so.1";
-    bundle(&dir, &args).arg("--dry-run").run().ok().prints(&format!("acme.deb from {url}\n"));
+    let ran = bundle(&dir, &args).arg("--dry-run").run().ok();
+    assert!(ran.to_string().contains("have yet to be fetched"), "{ran}");
+    ran.prints(&format!("acme.deb from {url}\n"));
     assert!(server.requests().is_empty());
     assert!(!dir.path("out").exists() && !dir.path("cache").exists());
 

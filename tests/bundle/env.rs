@@ -14,6 +14,7 @@ tests![
     fish_reads_it,
     powershell_reads_it,
     cmake_reads_it,
+    cmake_finds_each_directory_that_a_package_checks_for,
     a_path_that_cmake_would_change_is_refused,
 ];
 
@@ -96,5 +97,29 @@ fn a_path_that_cmake_would_change_is_refused() {
         let ran = dir.elfpatch(["env", name, "--format", "cmake"]).fails(1, "CMake would change");
         assert_eq!(ran.says(what).stdout, "");
         old = dir.path(name).to_str().unwrap().to_owned();
+    }
+}
+
+fn cmake_finds_each_directory_that_a_package_checks_for() {
+    let dir = Dir::new();
+    // CMake itself writes the package's file, as it does for the vendors.
+    let template = "@PACKAGE_INIT@\nset_and_check(a_BIN_DIR \"@PACKAGE_BIN@\")
+        set_and_check(a_DATA_DIR \"@PACKAGE_DATA@\")\nfile(READ ${a_DATA_DIR}/table table)";
+    dir.write("a.in", template);
+    let script = "include(CMakePackageConfigHelpers)\nset(BIN bin)\nset(DATA share/tables)
+        configure_package_config_file(a.in v/lib/cmake/a/a-config.cmake INSTALL_PREFIX /opt/a
+            INSTALL_DESTINATION lib/cmake/a PATH_VARS BIN DATA)";
+    dir.write("make.cmake", script);
+    dir.tool("cmake", ["-P", "make.cmake"]).ok();
+    dir.write("v/lib/liba.so.1", library(&dir, "liba.so.1", &[]));
+    dir.write("v/share/tables/table", "1");
+
+    bundle(&dir, "--dev v").ok();
+    fs::rename(dir.path("out"), dir.path("moved")).unwrap();
+    dir.elfpatch("bundle --dev --tar-prefix unpacked -o a.tar v".split(' ')).ok();
+    dir.tool("tar", ["-xf", "a.tar"]).ok();
+    for root in ["moved", "unpacked"] {
+        dir.tool("cmake", ["-P", &format!("{root}/lib/cmake/a/a-config.cmake")]).ok();
+        dir.elfpatch(["check", root]).ok();
     }
 }

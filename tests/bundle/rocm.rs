@@ -13,6 +13,8 @@ tests![
     the_sample_runtime_runs_after_it_is_moved,
     every_layout_gives_the_same_tree,
     a_site_packages_gives_only_amds_wheels,
+    an_environment_without_the_vendor_is_refused,
+    a_bundle_that_does_not_exist_is_named,
     gfx_is_required_and_read_in_any_spelling,
     a_named_gpu_without_kernels_is_an_error_and_a_family_a_warning,
     the_presets_dlopen_names_are_required_or_optional,
@@ -116,6 +118,35 @@ fn a_site_packages_gives_only_amds_wheels() {
         "lib/librocblas.so.4 lib/{drm} lib/libzmlxrocm.so.0 {KERNELS}/fallback.dat lib/zmlxrocm.rules share/libdrm/amdgpu.ids"
     );
     assert_eq!(listing(&dir), expected);
+}
+
+fn an_environment_without_the_vendor_is_refused() {
+    let dir = Dir::new();
+    let site = "venv/lib/python3.12/site-packages";
+    dir.write("venv/pyvenv.cfg", "");
+    for top in [site, "target"] {
+        dir.write(format!("{top}/other/libother.so.1"), library(&dir, "libother.so.1", &[]));
+    }
+    for preset in ["--preset rocm --gfx none", "--preset cuda"] {
+        for source in [site, "venv"] {
+            bundle(&dir, &format!("{preset} {source}")).fails(1, "has nothing for --preset");
+        }
+    }
+    assert_no_output(&dir);
+    bundle(&dir, "--preset rocm --gfx none target").ok();
+    bundle(&dir, &format!("--preset rocm --gfx none --lib libother.so.1 {site}")).ok();
+    let plugin = library(&dir, "libplugin.so", &["libamdhip64.so.6"]);
+    dir.write(format!("{site}/fw/libplugin.so"), plugin);
+    bundle(&dir, &format!("--preset rocm --gfx none --host libamdhip64.so.6 {site}")).ok();
+    assert!(dir.path("out/lib/libplugin.so").exists());
+}
+
+fn a_bundle_that_does_not_exist_is_named() {
+    let dir = Dir::new();
+    for args in ["run nowhere -- true", "env nowhere"] {
+        let ran = dir.elfpatch(args.split(' '));
+        assert!(ran.stderr.contains("nowhere: no such directory"), "{ran}");
+    }
 }
 
 fn gfx_is_required_and_read_in_any_spelling() {

@@ -24,6 +24,8 @@ tests![
     wheels_share_packages_at_any_depth_and_in_any_order,
     a_package_may_have_a_name_that_the_layout_knows,
     a_prefix_in_a_wheel_is_laid_out_and_its_package_imports,
+    a_python_package_in_the_vendors_namespace_imports,
+    code_beside_a_vendors_libraries_is_not_lost_silently,
     lib_keeps_the_code_of_each_wheel_that_is_replaced,
     entry_points_scripts_and_data_carry_over,
     requirements_carry_over_but_for_those_that_were_merged,
@@ -476,6 +478,37 @@ fn a_prefix_in_a_wheel_is_laid_out_and_its_package_imports() {
         assert!(dir.path(format!("uv/acme_rocm/include/{header}")).exists(), "{header}");
     }
     assert!(!dir.path("uv/usr").exists());
+}
+
+fn a_python_package_in_the_vendors_namespace_imports() {
+    let dir = Dir::new();
+    let runtime = (Package::new().file("nvidia/a/lib/liba.so.1", library(&dir, "liba.so.1", &[])))
+        .file("nvidia/a/__init__.py", "# A licence");
+    source_wheel(&dir, "nvidia_a", "py3-none", "", runtime);
+    let files = (Package::new().file("nvidia/comp/__init__.py", "from ._m import value"))
+        .file("nvidia/comp/_m.abi3.so", module(&dir, "_m"))
+        .file("nvidia/comp/include/comp.h", "")
+        .file("nvidia/pure/__init__.py", "value = 2")
+        .file("frontend/__init__.py", "value = 3");
+    source_wheel(&dir, "nvidia_comp", "cp39-abi3", "", files);
+    let wheel = "acme-1-cp39-abi3-linux_x86_64.whl";
+    bundle(&dir, &format!("--preset cuda nvidia_a.whl nvidia_comp.whl -o {wheel}")).ok();
+    install(&dir, "uv", &[wheel]);
+    let code = "from nvidia import comp, pure; import frontend as f
+print(comp.value, pure.value, f.value)";
+    python(&dir, "uv", code).ok().prints("1 2 3");
+    assert!(dir.path("uv/acme/lib/liba.so.1").exists() && !dir.path("uv/nvidia/a").exists());
+}
+
+fn code_beside_a_vendors_libraries_is_not_lost_silently() {
+    let dir = Dir::new();
+    let files = (Package::new().file("nvidia/a/lib/liba.so.1", library(&dir, "liba.so.1", &[])))
+        .file("nvidia/a/load.py", "value = 1");
+    source_wheel(&dir, "nvidia_a", "py3-none", "", files);
+    let args = format!("--preset cuda nvidia_a.whl -o {WHEEL}");
+    bundle(&dir, &args).ok().says("cannot import nvidia/a/load.py");
+    let ran = bundle(&dir, &format!("{args} --exclude nvidia/a/load.py")).ok();
+    assert!(!ran.stderr.contains("warning"), "{ran}");
 }
 
 fn lib_keeps_the_code_of_each_wheel_that_is_replaced() {

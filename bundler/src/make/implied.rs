@@ -1,10 +1,11 @@
-//! The preset that a bundle's libraries call for, when its manifest says nothing of a vendor.
+//! The preset that a bundle's libraries call for, when its manifest names none, or the wrong one.
 
 use elfpatch_archive::path;
 use elfpatch_shim::{Rule, Rules};
 
-use super::index::Listing;
-use super::manifest::Manifest;
+use super::index::{Listed, Listing};
+use super::inputs::Input;
+use super::manifest::{Manifest, Settings};
 use crate::error::Error;
 use crate::glob::NameGlobs;
 use crate::vendor::{Preset, Vendor};
@@ -30,6 +31,53 @@ impl Signs {
     fn include(&self, name: &str) -> bool {
         self.own.matches(name) && self.vendor.rules_for(name).any(|rule| !rule.bare_name)
     }
+
+    /// Whether a member of a source is the vendor's, or is built to run on the vendor's libraries.
+    fn show_in(&self, member: &str, listed: &Listed) -> bool {
+        let is_known = |name: &str| {
+            self.own.matches(name) || self.vendor.rules_for(name).any(|rule| !rule.bare_name)
+        };
+        if path::ancestors(member).take(1).any(|top| self.vendor.site_packages.matches(top)) {
+            return true;
+        }
+        let Listed::File { facts, .. } = listed else { return false };
+        let Some(elf) = facts.elf() else { return false };
+        // NVIDIA's runtime is usually linked statically, and then only the GPU code shows it.
+        let is_nvidias = elf.owner.is_some() || !elf.cuda.is_empty();
+        is_known(path::file_name(member))
+            || elf.needed.iter().any(|name| is_known(name))
+            || is_nvidias && self.vendor.own_files.is_some()
+    }
+}
+
+/// Refuses a whole Python environment if no source has anything of the preset's vendor. The bundle
+/// would be of whatever else is installed there.
+pub fn refuse_foreign_environment(
+    settings: &Settings,
+    inputs: &[Input],
+    listings: &[Listing],
+) -> Result<(), Error> {
+    let Some(preset) = settings.preset.filter(|_| settings.libs.is_empty()) else { return Ok(()) };
+    let Some(environment) = inputs.iter().find(|input| is_whole_environment(input)) else {
+        return Ok(());
+    };
+    let signs = Signs::of(preset);
+    let mut members = listings.iter().flat_map(|listing| listing.members.values());
+    if members.any(|(member, listed)| signs.show_in(member, listed)) {
+        return Ok(());
+    }
+    let problem = format!(
+        "this Python environment has nothing for --preset {preset}: none of the vendor's wheels, and \
+         no library that uses the vendor's; install them there, choose another preset, or name the \
+         libraries to keep with --lib"
+    );
+    Err(Error::input(&environment.label, problem))
+}
+
+fn is_whole_environment(input: &Input) -> bool {
+    let Ok(real) = input.path.canonicalize() else { return false };
+    let is_site = real.ends_with("site-packages") || real.ends_with("dist-packages");
+    input.source.include.is_empty() && (is_site || real.join("pyvenv.cfg").is_file())
 }
 
 /// The preset, and the library that calls for it. `kept` gives the sonames that the bundle has

@@ -20,7 +20,7 @@ use elfpatch_archive::{Observer, Workspace, digest, names_archive};
 use serde_json::json;
 
 pub use downloads::Downloads;
-use implied::implied_preset;
+use implied::{implied_preset, refuse_foreign_environment};
 use index::{Index, Staging, Store};
 use inputs::{Input, Inputs};
 use manifest::Settings;
@@ -180,6 +180,9 @@ fn build(
         inputs.map(|(at, input)| (at, (input, &store.listings[at])))
     };
 
+    if inputs.to_fetch(0).is_empty() {
+        refuse_foreign_environment(&all_settings[0], &inputs.available, &store.listings)?;
+    }
     let implied = implied_preset(manifest, &store.listings, || {
         let settings = &all_settings[0];
         let index = &Index::new(settings, packages_of(0, &BTreeSet::new()))?;
@@ -272,13 +275,14 @@ fn whole_plan<'a>(
     let mut named = BTreeMap::new();
     loop {
         let plan = select(settings, index, libraries, &named);
-        if plan.fault.is_some() || plan.left_out.is_empty() {
+        if plan.fault.is_some() || plan.left_out.is_empty() && !settings.dev {
             return Ok(plan);
         }
         store.fill(plan.blobs())?;
         let bundle = Bundle { settings, index, plan: &plan, store, shim: None, recipe: "" };
         let count = named.len();
         named.extend(bundle.named_left_out());
+        named.extend(bundle.wanted_by_cmake()?);
         if named.len() == count {
             return Ok(plan);
         }

@@ -190,6 +190,8 @@ impl Record {
         let path = dir.join(FILE_NAME);
         if dir.is_dir() && !path.exists() {
             return Err(Error::input(dir, Unreadable::Absent));
+        } else if dir.try_exists().is_ok_and(|exists| !exists) {
+            return Err(Error::input(dir, "no such directory"));
         } else if dir.is_file() {
             return Err(Error::input(
                 dir,

@@ -26,7 +26,10 @@ pub fn print(report: &Report, ui: &Ui) -> Outcome {
         .unwrap_or("the bundle".into());
     let heading = match report.status {
         Status::UpToDate => return ui.status(format_args!("{output}: up to date")),
-        Status::DryRun if report.kept.is_empty() => return print_fates(report, ui),
+        Status::DryRun if report.kept.is_empty() => {
+            print_fates(report, ui)?;
+            return explain_fetches(report, ui);
+        }
         Status::DryRun => {
             print_fates(report, ui)?;
             format!("{output} would have")
@@ -51,8 +54,15 @@ pub fn print(report: &Report, ui: &Ui) -> Outcome {
     if let needs @ [_, ..] = &Vec::from_iter(glibc.chain(libstdcxx))[..] {
         ui.status(format_args!("It needs {}.", needs.join(", and ")))?;
     }
+    explain_fetches(report, ui)
+}
+
+fn explain_fetches(report: &Report, ui: &Ui) -> Outcome {
     if !report.to_fetch.is_empty() {
-        ui.status("This leaves out the packages that have yet to be fetched.")?;
+        ui.status(
+            "This leaves out the packages that have yet to be fetched. A dry run lists their files \
+             once a real run has put them in the cache.",
+        )?;
     }
     Ok(())
 }

@@ -39,8 +39,8 @@ pub fn glibc_too_old(releases: &[String]) -> Option<String> {
     }
     let [needs, has] = [&needs, &has].map(|version| version.trim_start_matches("GLIBC_"));
     Some(format!(
-        "the packages need glibc {needs}, and this machine has {has}; to run the bundle here, take an \
-         older suite, or for programs, --own-libc"
+        "the packages need glibc {needs}, and this machine has {has}; to run the bundle here, add \
+         --own-libc and --include your program, or take an older suite if one has these packages"
     ))
 }
 

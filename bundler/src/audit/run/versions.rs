@@ -76,8 +76,13 @@ fn describe(gap: &Gap, bundles: &Bundles, processes: &Processes) -> String {
             "use a newer system, or bundle the program with --own-libc and a newer glibc".to_owned()
         }
         (None, Some(bundle)) => {
-            let others = if bundle.has_roots() { "" } else { " --lib 'lib*'" };
-            format!("upgrade it, or add --lib {soname}{others} and a newer one's package")
+            // The first --lib drops every library that is not named.
+            let others =
+                if bundle.has_roots() { "" } else { ", with --lib 'lib*' to keep the others too" };
+            format!(
+                "upgrade it, or bundle a newer {soname}: add its package to the sources and pass \
+                 --lib {soname}{others}"
+            )
         }
         _ => "make the bundle with a newer one".to_owned(),
     };

@@ -10,12 +10,13 @@ use elfpatch_archive::path;
 
 use super::facts::Facts;
 use super::listing::{Listed, Listing};
+use crate::elf::Elf;
 use crate::glob::PathGlob;
 use crate::make::inputs::Input;
 use crate::make::manifest::Settings;
 use crate::vendor::Vendor;
 
-/// The names of those top-level packages.
+/// The paths of those packages in site-packages.
 #[derive(Default)]
 pub struct ClashingPackages<'a>(BTreeSet<&'a str>);
 
@@ -55,15 +56,45 @@ impl<'a> ClashingPackages<'a> {
                 packages.insert(top);
             }
         }
-        Self(&packages - &prefixes)
+        let mut packages = &packages - &prefixes;
+        packages.extend(in_vendors_namespace(settings, listing));
+        Self(packages)
     }
 
     /// For a member of the wheel that is in one of them, its path in site-packages.
     pub fn path_of<'m>(&self, member: &'m str) -> Option<&'m str> {
         let (None, path) = split_scheme(member) else { return None };
-        let (top, _) = path.split_once('/')?;
-        self.0.contains(top).then_some(path)
+        path::ancestors(path).any(|dir| self.0.contains(dir)).then_some(path)
     }
+}
+
+/// The Python packages such as `nvidia/nvcomp`, which lie where the layout expects a prefix such as
+/// `nvidia/cublas`. They have an extension module, or else code and nothing that a prefix has.
+fn in_vendors_namespace<'a>(settings: &Settings, listing: &'a Listing) -> BTreeSet<&'a str> {
+    let mut with_extension = BTreeSet::new();
+    let mut with_code = BTreeSet::new();
+    let mut prefixes = BTreeSet::new();
+    for (member, listed) in listing.members.values() {
+        let Listed::File { facts, size, .. } = listed else { continue };
+        let (None, path) = split_scheme(member) else { continue };
+        let mut ancestors = path::ancestors(path);
+        let (Some(top), Some(package)) = (ancestors.next(), ancestors.next()) else { continue };
+        if !settings.vendor.site_packages.matches(top) || !settings.vendor.place(package).is_empty()
+        {
+            continue;
+        }
+        let place = settings.vendor.place(path);
+        let is_in_prefix = place.starts_with("lib/") || settings.vendor.dev_files.matches(&place);
+        let is_extension = |elf: &Elf| elf.is_python_module(path::file_name(path));
+        if !is_in_prefix && facts.elf().is_some_and(is_extension) {
+            with_extension.insert(package);
+        } else if is_in_prefix || facts.elf().is_some() {
+            prefixes.insert(package);
+        } else if path.ends_with(".py") && *size > 0 {
+            with_code.insert(package);
+        }
+    }
+    &with_extension | &(&with_code - &prefixes)
 }
 
 /// Whether a file, by its path below a top-level directory, shows that one to be a Python package.

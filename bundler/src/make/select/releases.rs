@@ -37,7 +37,9 @@ impl Closure<'_> {
         if self.settings.strict_versions {
             return Err(Fault::Releases { mix });
         }
-        Ok(Some(mix))
+        Ok(Some(format!(
+            "{mix}; that is usual if one distribution ships them together, and otherwise untested"
+        )))
     }
 
     fn release_in_path(&self, origin: &str) -> Option<Release> {

@@ -2,6 +2,7 @@
 
 mod allowed;
 mod bundle;
+mod cmake;
 mod compiled_in;
 mod compress;
 mod job;
@@ -58,8 +59,15 @@ const CHANGES: &[Change] = &[
 ];
 
 /// What may add files that no package has, in order.
-const ADDITIONS: &[Addition] =
-    &[links::add, pkg_config::add_companions, shim::add, launcher::add, python::add, sbom::add];
+const ADDITIONS: &[Addition] = &[
+    links::add,
+    pkg_config::add_companions,
+    shim::add,
+    launcher::add,
+    python::add,
+    sbom::add,
+    cmake::add_directories,
+];
 
 impl Bundle<'_> {
     /// Writes the bundle's files into the new directory `root`. If it `is_last`, it may take the

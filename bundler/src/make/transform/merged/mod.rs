@@ -8,6 +8,7 @@ mod version;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use elfpatch_archive::text;
 use elfpatch_fetch::marker_always_holds;
 
 pub use abi::Abis;
@@ -77,6 +78,13 @@ impl Merged {
         let is_required = self.requirements.iter().any(|requirement| {
             matches!(requirement, Requirement::Other(line) if metadata::required_name(line) == *name)
         });
+        if !wheel.lost_modules.is_empty() {
+            self.warnings.push(format!(
+                "the preset takes {name} apart for its libraries, so the new wheel cannot import {}; \
+                 if you use that code, install the original too, and --exclude silences this",
+                text::some_of(&wheel.lost_modules)
+            ));
+        }
         if wheel.left_out.is_empty() || is_required {
             return;
         }

@@ -28,6 +28,8 @@ pub struct SourceWheel<'a> {
     pub is_carried: bool,
     /// Its top-level packages and modules, if `--lib` left all its Python code out.
     pub left_out: BTreeSet<String>,
+    /// If the preset takes it apart, the modules that can no longer be imported.
+    pub lost_modules: Vec<&'a str>,
 }
 
 pub struct SourceFile<'a> {
@@ -108,6 +110,12 @@ impl<'a> SourceWheel<'a> {
             let wanted = modules.iter().filter(|file| !is_excluded(file.path));
             left_out.extend(wanted.filter_map(|file| file.path.split('/').next()).map(Into::into));
         }
+        let mut lost_modules = Vec::new();
+        let is_bundle = members.iter().any(|(_, path, _)| path::file_name(path) == FILE_NAME);
+        if !is_intact && !is_bundle {
+            let code = members.iter().filter(|(_, path, facts)| has_code(package, path, facts));
+            lost_modules.extend(code.map(|&(_, path, _)| path));
+        }
         Ok(Some(Self {
             number,
             info,
@@ -118,6 +126,7 @@ impl<'a> SourceWheel<'a> {
             is_merged,
             is_carried,
             left_out,
+            lost_modules,
         }))
     }
 
@@ -136,6 +145,17 @@ impl<'a> SourceWheel<'a> {
             |file: &SourceFile| file.module().is_some_and(|at| at == module || at == package);
         self.files.iter().any(is_it) && !self.kept_files().any(|(file, _)| is_it(file))
     }
+}
+
+/// Whether a member is a module that could be imported. A vendor's `__init__.py` only marks a directory.
+fn has_code(package: &Package, member: &str, facts: &Facts) -> bool {
+    let name = path::file_name(member);
+    let is_module = match facts.elf() {
+        Some(elf) => elf.is_python_module(name),
+        None => name.ends_with(".py") && name != "__init__.py",
+    };
+    let Some(at) = package.locate(member) else { return false };
+    is_module && !package.is_in_prefix(&at.place) && package.excluder(&at).is_none()
 }
 
 /// The members that lie in the bundle as they would once installed.

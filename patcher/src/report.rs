@@ -78,7 +78,7 @@ pub enum Warning {
     },
     /// Symbols lost the versions that they needed from this removed library.
     VersionsDropped(Vec<u8>),
-    /// A program's headers had to leave the front of the file. Old kernels lose them after GNU `strip`.
+    /// The program headers had to leave the front of the file, where other tools expect them.
     HeadersMoved,
     /// No resolution cache was written, for this reason.
     NoResolutionCache(&'static str),
@@ -105,8 +105,8 @@ impl Display for Warning {
             ),
             Self::HeadersMoved => f.write_str(
                 "the program headers moved to the end, since what follows them has to keep its \
-                 address; after GNU strip, Linux before 5.18 and qemu-user would not find them, so \
-                 strip it before editing it, not after",
+                 address; other tools can mishandle that, so run strip and patchelf before this \
+                 edit, not after",
             ),
             Self::NoResolutionCache(reason) => write!(f, "no resolution cache written: {reason}"),
         }

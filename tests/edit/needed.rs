@@ -190,6 +190,7 @@ fn a_note_that_a_symbol_names_keeps_its_address() {
     );
     dir.cc("libnote.so", "-shared -fPIC note.c");
     dir.cc("program", "main.c libnote.so -Wl,-rpath,$ORIGIN");
-    dir.patch_twice("add-needed libm.so.6", "libnote.so");
+    dir.patch_twice("add-needed libm.so.6", "libnote.so")
+        .says("the program headers moved to the end");
     assert_eq!(output(&dir), "1.2.3\n");
 }

@@ -80,7 +80,6 @@ fn a_note_that_code_reads_by_its_address_keeps_its_bytes() {
     }
 }
 
-/// 0x10000 is the usual `vm.mmap_min_addr`.
 /// mold gives all notes one PT_NOTE, whose alignment is not that of each.
 fn a_note_among_notes_of_another_alignment_keeps_its_bytes() {
     tool("ld.mold");
@@ -116,6 +115,7 @@ fn headers_that_had_to_move_survive_strip() {
     }
 }
 
+/// 0x10000 is the usual `vm.mmap_min_addr`.
 fn nothing_maps_below_a_program_at_0x10000() {
     let dir = Dir::new();
     dir.cc("program", "-fno-PIE -no-pie -Wl,-Ttext-segment=0x10000 @soundness/hello.c");
@@ -139,8 +139,6 @@ fn pinned_program(kind: &str) -> Dir {
 fn unmovable_data_behind_the_headers_stays() {
     for kind in PINNED_KINDS {
         assert_takes_greeter(&pinned_program(kind), "program", PINNED);
-        let edited = pinned_program(kind).elfpatch(["add-needed", "libm.so.6", "program"]);
-        edited.ok().says("the program headers moved to the end");
     }
 }
 

@@ -108,7 +108,7 @@ pub(crate) fn plan<'a>(file: &Elf<'a>, edits: &'a Edits) -> Result<Plan<'a>> {
     };
     let layout = Layout::new(file, &mut draft, &request)?;
     let were_moved = draft.in_annex(&draft.tables[tables::PROGRAM_HEADERS]);
-    if layout.moves_headers(file) && !were_moved && !request.is_library {
+    if layout.moves_headers(file) && !were_moved {
         report.warnings.push(Warning::HeadersMoved);
     }
     let writes = writes::differences(file, &draft, &layout, edits.keep_old_tables);

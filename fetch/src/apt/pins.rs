@@ -110,9 +110,8 @@ impl Name {
     fn parse(word: &str, arch: &str) -> Result<Option<Self>, String> {
         let source = word.strip_prefix("src:");
         let word = source.unwrap_or(word);
-        let qualified = word.rsplit_once(':').filter(|(_, after)| !after.contains([']', '/']));
-        let (pattern, own_arch) = qualified.unwrap_or((word, arch));
-        if !own_arch.split('-').all(|part| ["any", "linux", arch].contains(&part)) {
+        let (pattern, own_arch) = word.rsplit_once(':').unwrap_or((word, arch));
+        if !own_arch.split('-').all(|part| ["*", "any", "linux", arch].contains(&part)) {
             return Ok(None);
         }
         Ok(Some(Self { pattern: Pattern::new(pattern)?, is_of_source: source.is_some() }))

@@ -81,7 +81,7 @@ impl Ui {
 
     fn diagnostic(&self, style: Style, label: &str, text: impl Display) {
         // A message may quote what the user wrote, such as a URL that was taken for a path.
-        let text = elfpatch_bundler::without_secrets(&text.to_string());
+        let text = elfpatch_bundler::for_display(&text.to_string());
         let line = format!("{style}{label}:{style:#} {text}\n");
         // With stderr gone there is nowhere left to complain.
         let _ = AutoStream::new(io::stderr().lock(), self.color()).write_all(line.as_bytes());

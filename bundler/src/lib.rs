@@ -33,7 +33,7 @@ pub use audit::LinkInputs;
 pub use audit::{Chain, Environment, Finding, Verdict, check, own_loader, why};
 pub use audit::{Dispatched, Kernel, OutsideLibrary, RunReport, Supplier, run, run_on_several};
 pub use elfpatch_archive::{Observer, Unpacked};
-pub use elfpatch_fetch::without_secrets;
+pub use elfpatch_fetch::for_display;
 pub use elfpatch_probe::Gpu;
 pub use error::Error;
 pub use glob::{BadGlob, NameGlob, PathGlob, Pattern};

@@ -13,7 +13,7 @@ use crate::error::Error;
 use crate::http::Client;
 use crate::package::Package;
 use crate::partial::Partial;
-use crate::secrets::{UNENCODED, is_misread};
+use crate::secrets::{UNENCODED, has_unencoded_password};
 use crate::stream::{Fault, Stream};
 use crate::url::{local_path, redact};
 
@@ -172,7 +172,7 @@ impl Download<'_> {
 /// Opens a `file:` URL from its start, or with a client, any other from `start`.
 pub(crate) fn open(client: Option<&Client>, url: &str, start: u64) -> Result<Stream, Fault> {
     let Some(path) = local_path(url) else {
-        if is_misread(url) {
+        if has_unencoded_password(url) {
             return Err(Fault::lasting(UNENCODED));
         }
         let offline = "it cannot be read offline; run once without --offline, with --lock FILE";

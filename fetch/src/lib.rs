@@ -39,7 +39,7 @@ pub use package::Package;
 pub use pylock::marker_always_holds;
 pub use redistrib::redistrib_packages;
 pub use request::{Answer, Request};
-pub use secrets::without_secrets;
+pub use secrets::{for_display, may_hide_password, without_secrets};
 pub use url::redact;
 
 /// Runs the parsers of this crate on arbitrary bytes.
@@ -49,7 +49,7 @@ pub fn fuzz(bytes: &[u8]) {
     let _ = bazel_lock::select(&text, &[], "amd64", |_| true);
     let _ = redistrib::select(&text, &["file:///".into()], &[], "linux-x86_64", Some("12"));
     let _ = (url::redact(&text), url::file_name(&text), url::local_path(&text));
-    let _ = without_secrets(&text);
+    let _ = (without_secrets(&text), for_display(&text));
     let _ = netrc::find(&text, "a");
     apt::fuzz(&text);
     let request = Request {

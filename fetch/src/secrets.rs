@@ -1,7 +1,5 @@
 //! Taking credentials out of text that is to be stored or shown.
 
-use std::net::IpAddr;
-
 /// A query parameter with one of these in its name grants access.
 const SECRET_PARAMETERS: [&str; 9] =
     ["auth", "credential", "jwt", "key", "pass", "pwd", "secret", "sig", "token"];
@@ -9,47 +7,50 @@ const SECRET_PARAMETERS: [&str; 9] =
 /// A URL's host ends at the first of these, even if the user meant it as part of a password.
 const HOST_ENDS: [char; 4] = ['/', '?', '#', '\\'];
 
-pub(crate) const UNENCODED: &str = "its password seems to hold a character that a URL cannot; put \
-    the login in ~/.netrc, or percent-encode the password (and write `%40` for an at sign in the path)";
+pub(crate) const UNENCODED: &str = "its password holds a character that a URL cannot; put the \
+    login in ~/.netrc, or percent-encode the password";
 
 /// The text with each URL in it stripped of its user and password, of conda's `/t/TOKEN`, and of the
 /// query parameters that grant access. All else stays as it is, so the URL works with `.netrc`.
 pub fn without_secrets(text: &str) -> String {
-    let mut text = text.to_owned();
-    // Taking one part out can make the rest read differently.
-    loop {
-        let clean = clean_urls(&text);
-        if clean == text {
-            return clean;
-        }
-        text = clean;
-    }
+    replace_logins(text, |url| ("", login(url).len()))
 }
 
-/// Whether a part of this URL's password would be taken for its host, and be sent there.
-pub(crate) fn is_misread(url: &str) -> bool {
-    logins(url).any(|login| login.contains(HOST_ENDS))
+/// Like [`without_secrets`], for a message. What merely may be a login becomes `...@`.
+pub fn for_display(text: &str) -> String {
+    replace_logins(text, |url| match doubtful_login(url) {
+        Some(doubtful) => ("...@", doubtful.len()),
+        None => ("", login(url).len()),
+    })
 }
 
-/// Like [`is_misread`], for text in which white space ends a URL.
-pub(crate) fn has_misread_url(words: &str) -> bool {
-    logins(words).any(|login| login.contains(HOST_ENDS) || login.contains(char::is_whitespace))
+/// Whether a valid URL in the text could also be one whose password is not encoded, as `a:1/b@c` can.
+pub fn may_hide_password(text: &str) -> bool {
+    urls(text).any(|url| doubtful_login(url).is_some())
 }
 
-fn logins(text: &str) -> impl Iterator<Item = &str> {
-    text.match_indices("://").map(|(at, mark)| login(&text[at + mark.len()..]))
+/// Whether a URL in the text has a password that makes it invalid.
+pub(crate) fn has_unencoded_password(text: &str) -> bool {
+    urls(text).any(|url| login(url).len() > authority(url).len())
 }
 
-fn clean_urls(text: &str) -> String {
+/// What follows each `://`.
+fn urls(text: &str) -> impl Iterator<Item = &str> {
+    text.match_indices("://").map(|(at, mark)| &text[at + mark.len()..])
+}
+
+/// `replacement` gives the text to put at the start of a URL, and how many bytes that replaces.
+fn replace_logins(text: &str, replacement: impl Fn(&str) -> (&'static str, usize)) -> String {
     let mut clean = String::new();
     let mut rest = text;
     while let Some(scheme_end) = rest.find("://") {
         let (before, after) = rest.split_at(scheme_end + "://".len());
-        let after = &after[login(after).len()..];
-        let (url, after) = after.split_at(after.find(char::is_whitespace).unwrap_or(after.len()));
+        let (stand_in, length) = replacement(after);
+        let url = first_word(&after[length..]);
         clean += before;
+        clean += stand_in;
         clean += &clean_url(url);
-        rest = after;
+        rest = &after[length + url.len()..];
     }
     clean + rest
 }
@@ -76,53 +77,40 @@ fn clean_url(url: &str) -> String {
     clean + fragment
 }
 
-/// The `user:password@` at the start of what follows a `://`, as its writer meant it. It may be empty.
-///
-/// A password that is not encoded can hold any character, and a path can hold an `@`. So
-/// `a:1/b@c/d` has two readings, and the likelier one is taken.
+/// The `user:password@` at the start of what follows a `://`. It may be empty.
 fn login(text: &str) -> &str {
-    let end = text.find(|c: char| HOST_ENDS.contains(&c) || c.is_whitespace());
-    let authority = &text[..end.unwrap_or(text.len())];
+    let authority = authority(text);
     let (as_parsed, address) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
-    if authority.is_empty() {
+    // A message may go on with a colon.
+    let is_whole_word = authority.len() == first_word(text).len();
+    let address = if is_whole_word { address.trim_end_matches([':', ',', ';']) } else { address };
+    let after_ipv6 = address.strip_prefix('[').and_then(|inner| inner.split_once(']'));
+    let port = after_ipv6.map_or(address, |(_, rest)| rest).split_once(':');
+    if port.is_none_or(|(_, port)| port.parse::<u16>().is_ok()) {
         return as_parsed;
     }
-    let (host, port) = host_and_port(address);
-    let has_bad_port = !port.is_empty() && port.parse::<u16>().is_err();
-
-    let mut searched = text.lines().next().unwrap_or_default();
-    if !has_bad_port {
-        // A comment or another URL may follow.
-        for end in [" #", "\t#", "://"] {
-            searched = searched.split(end).next().unwrap_or_default();
-        }
-    }
-    let is_before_host = |at: &usize| searched[at + 1..].starts_with(|c: char| !c.is_whitespace());
-    let last = searched.rmatch_indices('@').map(|(at, _)| at).find(is_before_host);
-    let Some(at) = last.filter(|&at| at >= authority.len()) else { return as_parsed };
-
-    let later_address = searched[at + 1..].split_once('/').unwrap_or_default().0;
-    let signs = [
-        searched[..at].contains([':', '@']),
-        !is_full_host(host),
-        is_full_host(host_and_port(later_address).0),
-    ];
-    let is_likely = signs.iter().filter(|&&sign| sign).count() >= 2;
-    if has_bad_port || is_likely { &text[..=at] } else { as_parsed }
+    // That is no port, but the start of a password that is not encoded.
+    let line = text.lines().next().unwrap_or_default();
+    line.rfind('@').map_or(as_parsed, |at| &text[..=at])
 }
 
-fn host_and_port(address: &str) -> (&str, &str) {
-    match address.strip_prefix('[').and_then(|inner| inner.split_once(']')) {
-        Some((host, rest)) => (host, rest.trim_start_matches(':')),
-        None => address.split_once(':').unwrap_or((address, "")),
-    }
+/// The start of a valid URL up to an `@` behind its host, if that may be a login which is not encoded.
+fn doubtful_login(text: &str) -> Option<&str> {
+    let authority = authority(text);
+    let word = first_word(text);
+    // npm's scopes follow a slash.
+    let at = word.rfind('@').filter(|&at| at > authority.len() && !word[..at].ends_with('/'))?;
+    let is_plain_host = authority.contains('.') && !authority.contains([':', '@']);
+    let is_valid = !authority.is_empty() && login(text).len() <= authority.len();
+    (is_valid && !is_plain_host).then(|| &text[..=at])
 }
 
-/// Whether this is an address or a name with a domain, which a user's name seldom is.
-fn is_full_host(host: &str) -> bool {
-    let domain = host.rsplit_once('.').unwrap_or_default().1;
-    let has_domain = domain.len() > 1 && domain.bytes().all(|byte| byte.is_ascii_alphabetic());
-    has_domain || host == "localhost" || host.parse::<IpAddr>().is_ok()
+fn authority(text: &str) -> &str {
+    first_word(text).split(HOST_ENDS).next().unwrap_or_default()
+}
+
+fn first_word(text: &str) -> &str {
+    text.split(char::is_whitespace).next().unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -134,6 +122,8 @@ mod tests {
         for (text, clean) in [
             ("deb [a=b] https://me:p@w@h:8/apt sid main", "deb [a=b] https://h:8/apt sid main"),
             ("https://token@h/a and http://me:p/w@h/b", "https://h/a and http://h/b"),
+            ("https://john.doe:/abc@nexus/a.tgz", "https://nexus/a.tgz"),
+            ("https://me:pw@nexus/pkg@1.0/a.tgz", "https://nexus/pkg@1.0/a.tgz"),
             ("https://h/a?id=3&X-Amz-Signature=s&token=t#x", "https://h/a?id=3#x"),
             ("https://h/t/tk-1/main/noarch/a-1-0.conda", "https://h/main/noarch/a-1-0.conda"),
         ] {
@@ -141,29 +131,42 @@ mod tests {
         }
         for plain in [
             "https://[::1]/@scope/a.tgz",
+            "http://nexus:8081/npm/@scope/a.tgz",
             "file:///t/tk/a@1.conda",
             "https://h/t/tk/a.deb",
-            "https://h/a@1.0/b.tgz",
-            "https://example.org:8443/a@1.0/b.tgz?by=me@example.org",
+            "https://example.org/a@1.0/b.tgz",
             "deb http://nexus:8081/apt sid main # ask me@example.org",
-            "http://nexus:8081/a.deb: put user:password@ in the proxy's URL",
+            "http://nexus:8081: put user:password@host in the proxy's URL",
+            "http://nexus:8081/apt sid: /home/me@corp/k.gpg: No such file",
         ] {
-            assert_eq!(without_secrets(plain), plain);
-            assert!(!has_misread_url(plain), "{plain}");
+            assert_eq!(for_display(plain), plain);
+            assert!(!has_unencoded_password(plain) && !may_hide_password(plain), "{plain}");
+        }
+    }
+
+    #[test]
+    fn a_url_with_two_readings_is_stored_as_it_parses_and_shown_in_part() {
+        for url in ["https://ex.org:8443/dav/me@ex.org/a.tgz", "https://to/ken@ex.org/a.tgz"] {
+            assert_eq!(without_secrets(url), url);
+            assert_eq!(for_display(url), "https://...@ex.org/a.tgz");
+            assert!(may_hide_password(url) && !has_unencoded_password(url), "{url}");
         }
     }
 
     #[test]
     fn a_password_goes_whatever_it_holds() {
-        let marks = Vec::from_iter((' '..='~').filter(|c| !c.is_alphanumeric()));
+        let marks = Vec::from_iter(('!'..='~').filter(|c| !c.is_alphanumeric()));
         for (first, second) in marks.iter().flat_map(|a| marks.iter().map(move |b| (a, b))) {
             for start in ["", "12", "pw"] {
-                for (user, host) in [("me", "h"), ("me", "[::1]:8"), ("a.b@ex.org", "ex.org")] {
-                    let url = format!("https://{user}:{start}{first}x{second}y@{host}/a.deb");
-                    assert_eq!(without_secrets(&url), format!("https://{host}/a.deb"), "{url}");
+                for user in ["me", "john.doe", "a.b@ex.org"] {
+                    for host in ["h", "[::1]:8", "ex.org"] {
+                        let url = format!("https://{user}:{start}{first}x{second}y@{host}/a.deb");
+                        let clean = format!("https://{host}/a.deb");
+                        assert_eq!(for_display(&url).replace("...@", ""), clean, "{url}");
+                        assert!(may_hide_password(&url) || without_secrets(&url) == clean, "{url}");
+                    }
                 }
             }
         }
-        assert_eq!(without_secrets("https://to/ken@ex.org/a"), "https://ex.org/a");
     }
 }

@@ -10,6 +10,7 @@ tests![
     no_lock_record_or_manifest_holds_a_password,
     the_password_in_the_systems_list_serves_its_lock,
     apts_own_logins_serve_the_systems_repositories,
+    a_url_with_an_at_sign_in_its_path_is_fetched_but_not_printed,
     no_message_holds_a_password,
     a_password_that_is_not_encoded_is_neither_shown_nor_sent,
 ];
@@ -131,10 +132,9 @@ fn a_password_that_is_not_encoded_is_neither_shown_nor_sent() {
     let dir = Dir::new();
     let server = Server::new(|request| request.reply("404 Not Found"));
     let hash = sha256(b"a");
-    // If a URL is misread, its user and the start of its password name this server.
     let address = &server.address;
     for mark in ["/", "?", "#", "\\", " a ", "/]@"] {
-        let root = format!("http://{address}{mark}s3cret@localhost:1");
+        let root = format!("http://localhost:pw{mark}s3cret@{address}");
         let line = format!("--apt=deb [trusted=yes] {root}/apt sid main");
         let file = format!("{root}/a.deb#sha256={hash}");
         dir.write("a.list", &line["--apt=".len()..]);
@@ -154,6 +154,15 @@ fn a_password_that_is_not_encoded_is_neither_shown_nor_sent() {
         }
     }
     assert!(server.requests().is_empty());
+}
+
+fn a_url_with_an_at_sign_in_its_path_is_fetched_but_not_printed() {
+    let dir = Dir::new();
+    let server = Server::new(|request| request.reply("404 Not Found"));
+    let url = format!("{}#sha256={}", server.url("/s3cret@localhost/a.deb"), sha256(b"a"));
+    assert_discreet(&bundle(&dir, "-o out").arg(&url).run().fails(1, "404"));
+    assert!(server.requests()[0].contains("/s3cret@localhost/a.deb"));
+    assert_discreet(&bundle(&dir, "--print-manifest").arg(&url).run().fails(1, "write `%40`"));
 }
 
 fn no_message_holds_a_password() {

@@ -208,6 +208,11 @@ pub fn run(Args { inputs, output, find, keep, change, how }: Args, ui: &Ui) -> O
     keep.apply(&mut manifest)?;
     change.apply(&mut manifest);
     if how.print_manifest {
+        if let Some(url) = manifest.sources.iter().find_map(Source::doubtful_url) {
+            return Err(Failure::Error(format!(
+                "{url}: its `@` may end a password; if so, percent-encode the password, and if not, write `%40`"
+            )));
+        }
         manifest.pin()?;
         if manifest.sources.iter_mut().any(Source::remove_secrets) {
             ui.warn("the manifest leaves out the credentials in its URLs; put them in ~/.netrc");

@@ -9,7 +9,7 @@ use super::control::{self, Paragraph};
 use super::repository::{Keys, Repository, is_fingerprint};
 use crate::error::Error;
 use crate::listing::with_unix_lines;
-use crate::secrets::{UNENCODED, has_misread_url};
+use crate::secrets::{UNENCODED, has_unencoded_password};
 
 /// What stands for the sources lists of this machine.
 pub(super) const SYSTEM: &str = "system";
@@ -95,7 +95,7 @@ fn parse_line(line: &str, dir: &Path) -> Result<Option<Repository>, String> {
         _ if line.is_empty() => return Ok(None),
         _ => return Err(format!("it does not start with `deb`; {LINE_FORM}")),
     }
-    if line.contains("://") && has_misread_url(with_comment) {
+    if line.contains("://") && has_unencoded_password(with_comment) {
         return Err(UNENCODED.into());
     }
     let (options, rest) = match rest.trim_start().strip_prefix('[') {
@@ -168,7 +168,7 @@ fn parse_paragraph(paragraph: &Paragraph, dir: &Path) -> Result<Vec<Repository>,
         ..Repository::default()
     };
     let urls = required("URIs")?;
-    if has_misread_url(&urls.join(" ")) {
+    if has_unencoded_password(&urls.join(" ")) {
         return Err(UNENCODED.into());
     }
     let suites = required("Suites")?;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use elfpatch_archive::digest;
-use elfpatch_fetch::{rebased, without_secrets};
+use elfpatch_fetch::{may_hide_password, rebased, without_secrets};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Error};
@@ -92,6 +92,11 @@ impl Source {
             *text = clean;
         }
         had_any
+    }
+
+    /// One of its URLs or repositories in which an `@` may end a password, or be part of the path.
+    pub fn doubtful_url(&self) -> Option<&str> {
+        self.urls.iter().chain(&self.apt).map(String::as_str).find(|text| may_hide_password(text))
     }
 
     /// Whether it lists packages of which some are skipped by their names.

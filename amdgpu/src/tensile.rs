@@ -14,7 +14,7 @@ use memchr::memmem;
 use serde_json::Value;
 
 use crate::Error;
-use crate::extop::format::{Format, read_file};
+use crate::extop::format::{Format, Undecodable, read_file};
 
 const INDEX_PREFIX: &str = "TensileLibrary_lazy_";
 
@@ -35,7 +35,7 @@ pub fn missing_files(path: &Path) -> Result<Vec<String>, Error> {
     let format = Format::detect(path, &bytes);
     let index = match format.decode(&bytes) {
         Ok(index) => index,
-        Err(why) if starts_as_index(&bytes) && !why.contains("more than the limit") => {
+        Err(Undecodable::Invalid(why)) if starts_as_index(&bytes) => {
             return Err(Error::invalid(path, why));
         }
         Err(_) => return Ok(Vec::new()),

@@ -38,9 +38,9 @@ impl Library {
 
         let mut architectures = Map::new();
         for path in meta_files(&expand(directory), &ending)? {
-            format
-                .decode(&format::read_file(&path)?)
-                .and_then(|entry| file_entry(&mut architectures, entry, co_path))
+            let entry = format.decode(&format::read_file(&path)?);
+            let entry = entry.map_err(|why| Error::invalid(&path, why))?;
+            file_entry(&mut architectures, entry, co_path)
                 .map_err(|why| Error::invalid(&path, why))?;
         }
         Ok(Self { architectures, format })

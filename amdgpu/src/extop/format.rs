@@ -29,6 +29,16 @@ pub enum Format {
     Json,
 }
 
+/// Why bytes give no map.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Undecodable {
+    /// They pass a limit, and may be sound.
+    #[error("{0}")]
+    TooLarge(String),
+    #[error("{0}")]
+    Invalid(String),
+}
+
 impl Format {
     /// The format that a file's extension stands for.
     pub fn of_path(path: &Path) -> Option<Self> {
@@ -62,7 +72,7 @@ impl Format {
     }
 
     /// Decodes a map, or says what is wrong.
-    pub(crate) fn decode(self, bytes: &[u8]) -> Result<Map<String, Value>, String> {
+    pub(crate) fn decode(self, bytes: &[u8]) -> Result<Map<String, Value>, Undecodable> {
         let unpacked;
         let bytes = match self {
             Self::DatZlib => {
@@ -74,7 +84,7 @@ impl Format {
         self.measure(bytes)?;
         match self.parse(bytes, PhantomData::<Value>).map_err(|error| self.invalid(error))? {
             Value::Object(map) => Ok(map),
-            _ => Err("it does not hold a map of keys and values".to_owned()),
+            _ => Err(Undecodable::Invalid("it does not hold a map of keys and values".to_owned())),
         }
     }
 
@@ -94,13 +104,15 @@ impl Format {
     }
 
     /// Holds unpacked bytes to the limits.
-    fn measure(self, bytes: &[u8]) -> Result<(), String> {
+    fn measure(self, bytes: &[u8]) -> Result<(), Undecodable> {
         if bytes.len() as u64 > limits::BYTES {
-            return Err(limits::too_many_bytes());
+            return Err(Undecodable::TooLarge(limits::too_many_bytes()));
         }
         let mut tally = Tally::default();
         let parsed = self.parse(bytes, &mut tally);
-        parsed.map_err(|error| tally.exceeded.unwrap_or_else(|| self.invalid(error)))
+        parsed.map_err(|error| {
+            tally.exceeded.map_or_else(|| self.invalid(error), Undecodable::TooLarge)
+        })
     }
 
     fn parse<T>(self, bytes: &[u8], seed: impl Seed<T>) -> Decoded<T> {
@@ -111,11 +123,11 @@ impl Format {
         }
     }
 
-    fn invalid(self, error: impl Into<Box<dyn std::error::Error>>) -> String {
+    fn invalid(self, error: impl Into<Box<dyn std::error::Error>>) -> Undecodable {
         let error = error.into();
         match error.downcast_ref::<io::Error>().map(io::Error::kind) {
-            Some(io::ErrorKind::FileTooLarge) => error.to_string(),
-            _ => format!("not a valid .{} file: {error}", self.extension()),
+            Some(io::ErrorKind::FileTooLarge) => Undecodable::TooLarge(error.to_string()),
+            _ => Undecodable::Invalid(format!("not a valid .{} file: {error}", self.extension())),
         }
     }
 }

@@ -93,11 +93,12 @@ impl Compiler {
         rustc.arg(root).arg("-o").arg(output).args(["--target", &self.target]);
         rustc.args(FLAGS);
         // GNU ld pads an AArch64 file to a multiple of 64 KiB, and only `z` stays within the first.
-        rustc.arg(if self.target.starts_with("aarch64") {
-            "-Copt-level=z"
+        // By itself it inlines too little, and each small function costs an unwind entry.
+        if self.target.starts_with("aarch64") {
+            rustc.args(["-Copt-level=z", "-Cllvm-args=-inline-threshold=35"]);
         } else {
-            "-Copt-level=s"
-        });
+            rustc.arg("-Copt-level=s");
+        }
         rustc.arg(format!("-Clink-arg=-Wl,-soname,{soname}"));
         if let Some(linker) = &self.linker {
             rustc.arg(option("-Clinker=", linker.as_ref(), ""));

@@ -14,6 +14,11 @@ impl<T: Sync> Once<T> {
         Self(AtomicPtr::new(ptr::null_mut()))
     }
 
+    fn get(&self) -> Option<&'static T> {
+        // SAFETY: it is null, or came from a box that is never freed.
+        unsafe { self.0.load(Ordering::Acquire).as_ref() }
+    }
+
     pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &'static T {
         let mut value = self.0.load(Ordering::Acquire);
         if value.is_null() {
@@ -43,16 +48,36 @@ struct Node {
     next: Once<Node>,
 }
 
-pub fn intern(text: &CStr) -> &'static CStr {
-    static FIRST: Once<Node> = Once::new();
-    let text = text.to_bytes_with_nul();
-    let mut link = &FIRST;
-    loop {
-        let node = link.get_or_init(|| Node { text: text.into(), next: Once::new() });
-        if *node.text == *text {
-            // SAFETY: these are the bytes of a C string.
-            return unsafe { CStr::from_bytes_with_nul_unchecked(&node.text) };
-        }
-        link = &node.next;
+/// A set that only grows.
+pub struct Strings(Once<Node>);
+
+impl Strings {
+    pub const fn new() -> Self {
+        Self(Once::new())
     }
+
+    /// Returns the set's own copy.
+    #[inline(never)]
+    pub fn add(&self, text: &CStr) -> &'static CStr {
+        let text = text.to_bytes_with_nul();
+        let mut link = &self.0;
+        loop {
+            let node = link.get_or_init(|| Node { text: text.into(), next: Once::new() });
+            if *node.text == *text {
+                // SAFETY: these are the bytes of a C string.
+                return unsafe { CStr::from_bytes_with_nul_unchecked(&node.text) };
+            }
+            link = &node.next;
+        }
+    }
+
+    pub fn has(&self, text: &CStr) -> bool {
+        let mut nodes = core::iter::successors(self.0.get(), |node| node.next.get());
+        nodes.any(|node| *node.text == *text.to_bytes_with_nul())
+    }
+}
+
+pub fn intern(text: &CStr) -> &'static CStr {
+    static ALL: Strings = Strings::new();
+    ALL.add(text)
 }

@@ -2,7 +2,7 @@
 
 use core::ffi::{CStr, c_char, c_int};
 
-use crate::intern::intern;
+use crate::intern::{Strings, intern};
 use crate::jump::{self, Arguments, Verdict};
 use crate::path::Path;
 use crate::path_object::PathObject;
@@ -59,6 +59,17 @@ impl Access {
     }
 }
 
+/// Whether a call gets the sandbox's copy of `path`. Writes go to the host, so a file that this
+/// process has opened for writing is from then on read there too, unless that cannot have worked.
+fn takes_copy(path: &CStr, reads: bool) -> bool {
+    static WRITTEN: Strings = Strings::new();
+    if !reads {
+        WRITTEN.add(path);
+        return false;
+    }
+    !(WRITTEN.has(path) && sys::is_writable(path))
+}
+
 /// Calls `real` with `arguments`, of which the path is led into the sandbox if that has the file.
 ///
 /// # Safety
@@ -87,7 +98,8 @@ pub unsafe fn call(
     // of its text, and a path starts with a string.
     unsafe {
         let text = if is_string { *(arguments[at] as *const usize) } else { arguments[at] };
-        if let Some(wanted) = c_str(text as *const c_char).map(CStr::to_bytes) {
+        if let Some(text) = c_str(text as *const c_char) {
+            let wanted = text.to_bytes();
             let [before, wanted, rest] =
                 syntax.map_or([b"", wanted, b""], |syntax| syntax.split(wanted));
             let reads = access.only_reads(arguments[at + 1]);
@@ -96,7 +108,8 @@ pub unsafe fn call(
                 Access::Flags | Access::Mode | Access::Stream | Access::StringStream
             );
             let redirected = keeping_errno(|| {
-                let redirected = reads && sandbox.file(wanted, &mut found);
+                let has_copy = (reads || opens) && sandbox.file(wanted, &mut found);
+                let redirected = has_copy && takes_copy(text, reads);
                 let name = if opens { c"open" } else { name };
                 sandbox.trace(name, wanted, redirected.then(|| found.as_bytes()));
                 redirected

@@ -116,6 +116,11 @@ pub fn exists(path: &CStr) -> bool {
     unsafe { access(path.as_ptr(), 0) == 0 }
 }
 
+pub fn is_writable(path: &CStr) -> bool {
+    // SAFETY: the path is a C string.
+    unsafe { access(path.as_ptr(), W_OK) == 0 }
+}
+
 /// The absolute form of `path`, without symlinks.
 pub fn canonical<'a>(path: &CStr, buffer: &'a mut [u8; PATH_MAX]) -> Option<&'a CStr> {
     // SAFETY: realpath writes a C string of at most PATH_MAX bytes, and returns it or null.

@@ -37,7 +37,7 @@ macro_rules! hooks {
                 // These are seldom called, and take less room here than among the linked ones.
                 "nftw" (0, Always) "nftw64" (0, Always) "ftw" (0, Always) "ftw64" (0, Always)
                 "freopen" (0, Mode) "freopen64" (0, Mode) "readlinkat" (1, Always)
-                "execl" (0, Variadic) "execle" (0, Variadic) "execlp" (0, Variadic)
+                "execl" (0, Variadic) "execle" (0, Variadic) "execlp" (0, Variadic) "chdir" (0, Always)
                 // C++ streams open their files inside libstdc++, which is not patched. These are
                 // `filebuf::open`, then the constructor and `open` of `ifstream` and of `fstream`.
                 // Each takes a `char *`, a `std::string`, or the `std::string` from before GCC 5.

@@ -13,7 +13,7 @@ tests![
     a_path_into_the_sandbox_may_lack_the_version,
 ];
 
-const ALL_WORK: &str = "46 ways\n";
+const ALL_WORK: &str = "47 ways\n";
 
 fn with_vendor_files() -> Dir {
     let dir = Dir::new();
@@ -35,7 +35,7 @@ fn every_way_to_a_vendors_file_leads_into_the_sandbox() {
         dir.compile("c++", "root/lib/paths", &format!("@shim/paths.cc -std=c++17 -w {flags}"));
         assert_eq!(
             dir.exec("root/lib/paths").ok().stdout.lines().count(),
-            47,
+            48,
             "none works unpatched"
         );
         interpose(&dir, "root/lib/paths");

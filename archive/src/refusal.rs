@@ -49,7 +49,9 @@ pub enum Refusal {
     Damaged { cause: String },
     #[error("its member {member} does not match its digest; {GET_OR_UNPACK}")]
     Altered { member: String },
-    #[error("it lacks {member}, which its list of files names; {GET_OR_UNPACK}")]
+    #[error(
+        "it lacks {member}, which its list of files names; get it again, or do without that file by --exclude"
+    )]
     Incomplete { member: String },
     #[error("elfpatch cannot read {feature}; {UNPACK}")]
     Unsupported { feature: String },

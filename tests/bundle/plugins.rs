@@ -12,7 +12,11 @@ tests![
     a_bundle_without_a_preset_gets_a_shim_only_if_it_needs_one,
     a_shim_without_a_preset_leaves_the_vendors_files_to_the_host,
     what_lies_in_a_compiled_in_directory_is_kept,
+    a_file_that_was_written_is_read_back,
+    the_hosts_configuration_and_state_are_not_hidden,
     a_forgotten_preset_is_taken,
+    two_vendors_without_a_preset_are_refused,
+    no_preset_is_taken_for_another_machine,
     a_backend_stays_beside_its_program,
     a_directory_of_backends_stays_near_its_program,
     one_name_may_lie_in_two_directories,
@@ -154,6 +158,71 @@ fn what_lies_in_a_compiled_in_directory_is_kept() {
     }
 }
 
+fn a_file_that_was_written_is_read_back() {
+    let dir = Dir::new();
+    let state = dir.path("host/share/acme/state").display().to_string();
+    let source = format!(
+        r#"#include <stdio.h>
+        static int get(void) {{ FILE *file = fopen("{state}", "r"); return fgetc(file) - '0'; }}
+        int f(void) {{
+            int before = get();
+            FILE *file = fopen("{state}", "w");
+            if (file) fputs("2", file), fclose(file);
+            return 10 * before + get();
+        }}"#
+    );
+    (Package::new().file("lib/libacme.so.1", library_from(&dir, "libacme.so.1", &[], &source, "")))
+        .file("share/acme/state", "1")
+        .unpack(&dir, "v");
+    bundle(&dir, "v").ok();
+    // The write fails while the host has no such directory.
+    assert_eq!(call(&dir, "out/lib/libacme.so.1", "f"), 11);
+    dir.write(&state, "3");
+    assert_eq!(call(&dir, "out/lib/libacme.so.1", "f"), 12);
+    assert_eq!(dir.read("out/share/acme/state"), b"1");
+}
+
+fn the_hosts_configuration_and_state_are_not_hidden() {
+    let dir = with_plugin("/usr/lib/acme");
+    for file in ["etc/acme/conf", "var/lib/acme/state", "usr/local/etc/beta/conf"] {
+        dir.write(format!("v/{file}"), "");
+    }
+    for preset in ["", ROCM] {
+        bundle(&dir, &format!("{preset} --include **/conf --include **/state v")).ok();
+        assert!(listing(&dir).contains("etc/acme/conf"));
+        let rules = String::from_utf8(dir.read("out/lib/zmlxrocm.rules")).unwrap();
+        assert!(rules.contains("/usr/lib/acme"), "{rules}");
+        assert!(!rules.contains("/etc/") && !rules.contains("/var/"), "{rules}");
+    }
+}
+
+fn two_vendors_without_a_preset_are_refused() {
+    let dir = Dir::new();
+    for name in ["libhsa-runtime64.so.1", "libcudart.so.12"] {
+        dir.write(format!("v/lib/{name}"), library(&dir, name, &[]));
+    }
+    let ran = bundle(&dir, "v").fails(1, "libhsa-runtime64.so.1 needs --preset rocm");
+    ran.says("libcudart.so.12 needs --preset cuda");
+    bundle(&dir, "--preset cuda --lib libcudart.so v").ok();
+    bundle_manifest(&dir, "shim = 'none'\n[[source]]\npath = 'v'").ok();
+}
+
+fn no_preset_is_taken_for_another_machine() {
+    let dir = Dir::new();
+    let mut foreign = library(&dir, "libcudart.so.12", &[]);
+    // e_machine becomes RISC-V.
+    foreign[18] = 243;
+    dir.write("v/lib/libcudart.so.12", foreign);
+    bundle(&dir, "v").ok().says("pass --preset cuda and --shim-file");
+    assert!(!listing(&dir).contains("zmlx"));
+
+    bundle(&dir, "--preset cuda v").fails(1, "--shim-file");
+    let mut shim = elfpatch_shim::Shim::Cuda.try_bytes().unwrap().to_vec();
+    shim[18] = 243;
+    dir.write("shim", shim);
+    bundle(&dir, "--preset cuda --shim-file shim v").ok();
+}
+
 fn a_forgotten_preset_is_taken() {
     let dir = Dir::new();
     dir.sample_runtime("v");
@@ -161,6 +230,10 @@ fn a_forgotten_preset_is_taken() {
     let named = record(&dir)["files"].take();
     bundle(&dir, "--gfx gfx1100 --include bin v").ok().says("--preset rocm is taken");
     assert_eq!(record(&dir)["files"], named);
+    dir.tool("tar", ["-cf", "v.tar", "-C", "v", "."]).ok();
+    bundle(&dir, "v.tar").ok();
+    let rerun = bundle(&dir, "v.tar").ok().prints("up to date");
+    assert_eq!(rerun.stderr.matches("--preset rocm is taken").count(), 1);
     // Without --gfx, the code of every GPU stays.
     bundle(&dir, "--include bin v").ok();
     dir.exec("out/bin/sample").ok().prints("launched gemm_gfx1100");

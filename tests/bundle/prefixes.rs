@@ -15,6 +15,9 @@ tests![
     an_environment_that_was_moved_loses_its_old_prefix,
     an_environment_may_have_a_shorter_path_than_the_vendors_prefix,
     scripts_and_cmake_files_do_without_the_shim,
+    a_shell_script_finds_the_bundle_from_its_own_path,
+    a_script_that_cannot_be_served_keeps_its_environment,
+    a_path_in_the_history_need_not_be_a_prefix,
     pkg_config_files_follow_a_move,
     fixed_up_and_nvidias_pkg_config_files_follow_too,
 ];
@@ -105,6 +108,83 @@ fn scripts_and_cmake_files_do_without_the_shim() {
     dir.tool("cmake", ["-P", "out/lib/cmake/a/a.cmake"]).ok();
 }
 
+fn a_shell_script_finds_the_bundle_from_its_own_path() {
+    const BODY: &str = r#"cd /
+        # It's in PREFIX.
+        cat PREFIX/share/a "PREFIX/share/a" 'PREFIX/share/a' ${UNSET:-PREFIX/share/a}
+        cat "${UNSET:-PREFIX/share/a}" "$(echo "PREFIX/share/a")"
+        printf %s "`echo \"'\"`" \" "$(cat PREFIX/share/a)" $#
+        exec PREFIX/bin/real"#;
+    for (first_line, preset) in
+        [("/bin/sh -eu", ""), ("/usr/bin/env bash", ROCM), ("PREFIX/bin/sh", "")]
+    {
+        let dir = Dir::new();
+        let prefix = dir.path("env").display().to_string();
+        files(&dir, &prefix)
+            .file("conda-meta/history", "")
+            .file("share/a", "a")
+            .executable("bin/real", "#!/bin/sh\necho real")
+            .executable("bin/wrap", format!("#!{first_line}\n{BODY}").replace("PREFIX", &prefix))
+            .unpack(&dir, "env");
+        let expected = dir.tool("sh", ["env/bin/wrap"]).ok().stdout;
+        assert_eq!(expected, "aaaaaa'\"a0real\n");
+        let ran = bundle(&dir, &format!("{preset} --include bin --include share env")).ok();
+        assert_eq!(ran.stderr, "");
+        fs::remove_dir_all(prefix).unwrap();
+        fs::rename(dir.path("out"), dir.path("it's a  $b*")).unwrap();
+        std::os::unix::fs::symlink("it's a  $b*/bin/wrap", dir.path("link")).unwrap();
+        assert_eq!(dir.exec("link").ok().stdout, expected);
+        assert_eq!(dir.tool("sh", ["it's a  $b*/bin/wrap"]).ok().stdout, expected);
+    }
+}
+
+fn a_script_that_cannot_be_served_keeps_its_environment() {
+    let dir = Dir::new();
+    let prefix = dir.path("env").display().to_string();
+    let scripts = [
+        ("bin/document", format!("#!/bin/sh\ncat <<'END'\n{prefix}/a\nEND\n")),
+        ("bin/backquote", format!("#!/bin/sh\necho `ls {prefix}`\n")),
+        ("bin/twice", format!("#!/bin/sh\neval 'ls {prefix}'\n")),
+        ("bin/launcher", format!("#!/bin/sh\n\"exec\" {prefix}/bin/python \"$0\"\n")),
+        ("bin/python-script", format!("#!/usr/bin/python3\nprint('{prefix}')\n")),
+        ("share/acme/setup.sh", format!("A={prefix}\n")),
+    ];
+    let mut package = files(&dir, &prefix).file("conda-meta/history", "");
+    for (path, text) in &scripts {
+        package = package.executable(path, text);
+    }
+    package.unpack(&dir, "env");
+    let ran = bundle(&dir, "--include bin --include share env").ok();
+    for (path, text) in &scripts {
+        assert!(ran.stderr.contains(&format!("{path}: it names its conda environment")), "{path}");
+        assert_eq!(dir.read(format!("out/{path}")), text.as_bytes());
+    }
+    bundle(&dir, &format!("{ROCM} --include bin env")).ok().says("bin/document: it is a script");
+}
+
+fn a_path_in_the_history_need_not_be_a_prefix() {
+    for is_moved in [false, true] {
+        let dir = Dir::new();
+        let parent = if is_moved { "/x".to_owned() } else { dir.root().display().to_string() };
+        let prefix = format!("{parent}/my env");
+        let others = format!("{parent}/my/data /usr/share/a /srv/a/long/path/of/another/tool/a");
+        let history = format!(
+            "# cmd: conda create -p {prefix} acme\n# cmd: python -m tool -p /usr/share\n\
+             # cmd: tool install -p /srv/a/long/path/of/another/tool\n"
+        );
+        let row = |path| json!({ "_path": path, "prefix_placeholder": PLACEHOLDER });
+        let paths = json!({ "paths": [row("lib/liba.so.1"), row("share/acme/others")] });
+        files(&dir, &prefix)
+            .file("share/acme/others", format!("{prefix} {others}"))
+            .file("conda-meta/history", history)
+            .file("conda-meta/a-1-0.json", json!({ "paths_data": paths }).to_string())
+            .unpack(&dir, "my env");
+        dir.elfpatch(format!("bundle -o out {ROCM}").split(' ').chain(["my env"])).ok();
+        assert_relocated(&dir, &prefix);
+        assert_eq!(dir.read("out/share/acme/others"), format!("/opt/rocm {others}").as_bytes());
+    }
+}
+
 /// The directories in a package's flags, once the bundle has moved.
 fn directories_after_a_move(dir: &Dir, package: &str) -> Vec<PathBuf> {
     fs::rename(dir.path("out"), dir.path("moved")).unwrap();
@@ -141,11 +221,12 @@ fn fixed_up_and_nvidias_pkg_config_files_follow_too() {
 fn an_environment_that_was_moved_loses_its_old_prefix() {
     let old = "/home/someone/conda/envs/acme";
     let pc = "lib/pkgconfig/z.pc";
+    let only_library = json!([{ "_path": "lib/liba.so.1", "prefix_placeholder": PLACEHOLDER }]);
     let by_conda = json!([{ "_path": pc, "prefix_placeholder": PLACEHOLDER }]);
     let by_micromamba = json!([{ "_path": pc, "sha256": "1", "sha256_in_prefix": "2" }]);
     for (place, paths) in [
-        (format!("-p {old}/"), json!([])),
-        (format!("--prefix={old}"), json!([])),
+        (format!("-p {old}/"), only_library.clone()),
+        (format!("--prefix={old}"), only_library),
         ("-n acme".into(), by_conda),
         ("-p ./acme".into(), by_micromamba),
     ] {

@@ -219,6 +219,7 @@ fn a_wheel_must_match_its_record() {
     for hash in hashes.lines() {
         // The row of METADATA is stale, as in real wheels.
         let rows = format!("a/liba.so.1,{hash},1\r\na-1.dist-info/METADATA,{hash},1\r\n");
+        let rows = format!("{rows}a/__pycache__/deleted.pyc,{hash},1\r\n");
         let files = |path, bytes: &[u8]| {
             Package::new().file(path, bytes).file("a-1.dist-info/RECORD", &rows)
         };
@@ -227,7 +228,8 @@ fn a_wheel_must_match_its_record() {
         ran.says("unpack it and name the directory");
         assert_no_output(&dir);
         dir.write("a.whl", files("a/libb.so.1", &whole).wheel("a", "1"));
-        bundle(&dir, "a.whl").fails(1, "a.whl: it lacks a/liba.so.1");
+        bundle(&dir, "a.whl").fails(1, "a.whl: it lacks a/liba.so.1").says("--exclude");
+        bundle(&dir, "--exclude a/liba.so.1 a.whl").ok();
 
         dir.write("a.whl", files("a/liba.so.1", &whole).wheel("a", "1"));
         bundle(&dir, "a.whl").ok();

@@ -80,20 +80,34 @@ fn is_whole_environment(input: &Input) -> bool {
     input.source.include.is_empty() && (is_site || real.join("pyvenv.cfg").is_file())
 }
 
-/// The preset, and the library that calls for it. `kept` gives the sonames that the bundle has
-/// without a preset. That takes a selection, so it is asked only if the sources hold such a library.
+/// What a bundle is like without a preset.
+pub struct Kept {
+    pub sonames: Vec<String>,
+    /// Whether its libraries can load the shims that elfpatch has in it.
+    pub suits_embedded_shim: bool,
+}
+
+/// What follows from a library that calls for a preset.
+#[derive(Default)]
+pub struct Implied {
+    /// The preset to take, if its shim can serve the libraries.
+    pub preset: Option<Preset>,
+    pub warning: Option<String>,
+}
+
+/// `kept` takes a selection, so it is asked only if the sources hold a library that calls for a preset.
 pub fn implied_preset(
     manifest: &Manifest,
     listings: &[Listing],
-    kept: impl FnOnce() -> Result<Vec<String>, Error>,
-) -> Result<Option<(Preset, String)>, Error> {
+    kept: impl FnOnce() -> Result<Kept, Error>,
+) -> Result<Implied, Error> {
     let names_vendor = manifest.preset.is_some()
         || manifest.preset_file.is_some()
         || manifest.vendor.shim.is_some()
         || !manifest.vendor.layout.is_empty()
         || !manifest.vendor.libraries.is_empty();
     if names_vendor {
-        return Ok(None);
+        return Ok(Implied::default());
     }
     let members = listings.iter().flat_map(|listing| listing.members.values());
     let names = members.map(|(member, _)| path::file_name(member));
@@ -101,11 +115,33 @@ pub fn implied_preset(
     let mut candidates = Vec::from_iter(Preset::ALL.iter().copied().map(Signs::of));
     candidates.retain(|signs| names.iter().any(|name| signs.include(name)));
     if candidates.is_empty() {
-        return Ok(None);
+        return Ok(Implied::default());
     }
     let kept = kept()?;
-    Ok(candidates.iter().find_map(|signs| {
-        let library = kept.iter().find(|soname| signs.include(soname))?;
-        Some((signs.preset, library.clone()))
-    }))
+    let called_for = Vec::from_iter(candidates.iter().filter_map(|signs| {
+        let library = kept.sonames.iter().find(|soname| signs.include(soname))?;
+        Some((signs.preset, library))
+    }));
+    match called_for[..] {
+        [] => Ok(Implied::default()),
+        [(preset, library), ..] if !kept.suits_embedded_shim => {
+            let warning = format!(
+                "{library} is bundled without a preset, since elfpatch's own shim is for another \
+                 machine or C library; build one for it, and pass --preset {preset} and --shim-file"
+            );
+            Ok(Implied { preset: None, warning: Some(warning) })
+        }
+        [(preset, library)] => {
+            let warning = format!(
+                "{library} is bundled without a preset and needs one, so --preset {preset} is taken; \
+                 `shim = \"none\"` in a manifest does without"
+            );
+            Ok(Implied { preset: Some(preset), warning: Some(warning) })
+        }
+        [(first, its_library), (second, other_library), ..] => Err(Error::Unsatisfied(format!(
+            "{its_library} needs --preset {first} and {other_library} needs --preset {second}, but a \
+             bundle has one preset; make a bundle for each with --preset and --lib, or do without \
+             both by `shim = \"none\"` in a manifest"
+        ))),
+    }
 }

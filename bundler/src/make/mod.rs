@@ -20,7 +20,7 @@ use elfpatch_archive::{Observer, Workspace, digest, names_archive};
 use serde_json::json;
 
 pub use downloads::Downloads;
-use implied::{implied_preset, refuse_foreign_environment};
+use implied::{Kept, implied_preset, refuse_foreign_environment};
 use index::{Index, Staging, Store};
 use inputs::{Input, Inputs};
 use manifest::Settings;
@@ -28,7 +28,7 @@ pub use manifest::{Lookup, Manifest, Source};
 pub use options::Options;
 use output::Output;
 pub use report::{Download, Dropped, Reason, Report, Status};
-use select::{Libraries, Plan, select, used_packages};
+use select::{Fault, Libraries, Plan, select, used_packages};
 use transform::{Bundle, ShimFiles};
 
 use crate::audit::verify;
@@ -188,18 +188,22 @@ fn build(
         let index = &Index::new(settings, packages_of(0, &BTreeSet::new()))?;
         let libraries = Libraries::new(settings, index);
         let plan = select(settings, index, &libraries, &BTreeMap::new());
-        Ok(plan.libraries().map(|(soname, _)| soname.to_owned()).collect())
+        let sonames = plan.libraries().map(|(soname, _)| soname.to_owned()).collect();
+        Ok(Kept { sonames, suits_embedded_shim: plan.suits_embedded_shim() })
     })?;
     let mut all_settings = all_settings.clone();
-    if let Some((preset, library)) = implied {
-        observer.warn(&format!(
-            "{library} is bundled without a preset and needs one, so --preset {preset} is taken; \
-             `shim = \"none\"` in a manifest does without"
-        ));
+    if let Some(preset) = implied.preset {
         for settings in &mut all_settings {
             *settings = settings.with_preset(manifest, preset)?;
         }
     }
+    // A run that fails has no record to tell which preset it took.
+    let refuse = |fault: &Fault| {
+        if let Some(warning) = &implied.warning {
+            observer.warn(warning);
+        }
+        Error::from(fault)
+    };
     let index_of = |number: usize, unused: &BTreeSet<usize>| {
         Index::new(&all_settings[number], packages_of(number, unused))
     };
@@ -215,7 +219,7 @@ fn build(
             let libraries = Libraries::new(settings, index);
             let plan = whole_plan(settings, index, &libraries, store)?;
             if let Some(fault) = &plan.fault {
-                return Err(fault.into());
+                return Err(refuse(fault));
             }
             used.extend(used_packages(index, &plan));
         }
@@ -230,13 +234,14 @@ fn build(
         let index = &index_of(number, &unused)?;
         let settings = &with_stand_ins(&all_settings[number], index);
         let libraries = Libraries::new(settings, index);
-        let plan = whole_plan(settings, index, &libraries, store)?;
+        let mut plan = whole_plan(settings, index, &libraries, store)?;
+        plan.warnings.extend(implied.warning.clone());
         let bundle = Bundle { settings, index, plan: &plan, store, shim, recipe };
 
         let to_fetch = inputs.to_fetch(number);
         let record = if to_fetch.is_empty() {
             if let Some(fault) = &plan.fault {
-                return Err(fault.into());
+                return Err(refuse(fault));
             }
             store.fill(plan.blobs())?;
             let widened = bundle.needs_neutral_shim()?.then(|| settings.with_neutral_shim());

@@ -7,6 +7,8 @@ use elfpatch_archive::format::{Identity, Stated, purl};
 use elfpatch_archive::{digest, path, text};
 use serde::Deserialize;
 
+use super::prefix::Prefix;
+
 /// The directory that makes a prefix an installed environment.
 const RECORDS: &str = "conda-meta";
 
@@ -15,6 +17,9 @@ pub const PATHS: &str = "info/paths.json";
 
 /// What a line of `has_prefix` stands for if it has only a path.
 const OLDEST_PLACEHOLDER: &str = "/opt/anaconda1anaconda2anaconda3";
+
+/// The subcommands whose `-p` names the environment that they change.
+const CHANGING: [&str; 6] = ["create", "install", "update", "upgrade", "remove", "uninstall"];
 
 /// One of conda's lists of files.
 #[derive(Debug)]
@@ -102,20 +107,54 @@ pub fn prefixes(root: &Path, files: &[&File]) -> Vec<String> {
     if !root.join(RECORDS).is_dir() {
         return Vec::new();
     }
-    let present = [std::path::absolute(root), root.canonicalize()];
-    let history = text::read(&root.join(RECORDS).join("history")).unwrap_or_default();
-    let in_pkg_config = prefix_in_pkg_config(root, files);
-    let names = present.iter().flatten().filter_map(|path| path.to_str());
-    let names = names.chain(history.lines().filter_map(prefix_in_command));
-
     let mut prefixes = Vec::new();
-    for name in names.chain(in_pkg_config.as_deref()) {
-        let name = name.trim_end_matches('/').to_owned();
-        if name.starts_with('/') && !prefixes.contains(&name) {
-            prefixes.push(name);
-        }
+    for present in [std::path::absolute(root), root.canonicalize()].iter().flatten() {
+        prefixes.extend(present.to_str().and_then(as_prefix).map(str::to_owned));
+    }
+    prefixes.dedup();
+    let present = Vec::from_iter(prefixes.iter().map(String::as_str));
+    let mut rewritten = files.iter().filter(|file| file.is_rewritten());
+    if rewritten.all(|file| held_by(root, file, &present).is_empty()) {
+        prefixes.extend(old_prefix(root, files));
     }
     prefixes
+}
+
+fn as_prefix(name: &str) -> Option<&str> {
+    Some(name.trim_end_matches('/')).filter(|name| name.starts_with('/'))
+}
+
+/// Where a moved environment was. Its history and its pkg-config files give candidates. The one
+/// that most rewritten files hold wins, and of equals the longest.
+fn old_prefix(root: &Path, files: &[&File]) -> Option<String> {
+    let history = text::read(&root.join(RECORDS).join("history")).unwrap_or_default();
+    let mut names = BTreeSet::from_iter(history.lines().flat_map(prefixes_in_command));
+    names.extend(prefix_in_pkg_config(root, files));
+    let candidates = Vec::from_iter(names.iter().filter_map(|name| as_prefix(name)));
+    if candidates.is_empty() {
+        return None;
+    }
+    let mut counts = BTreeMap::<&str, usize>::new();
+    for file in files.iter().filter(|file| file.is_rewritten()) {
+        for prefix in held_by(root, file, &candidates) {
+            *counts.entry(prefix).or_default() += 1;
+        }
+    }
+    let (best, _) = counts.into_iter().max_by_key(|&(prefix, count)| (count, prefix.len()))?;
+    Some(best.to_owned())
+}
+
+/// Those of `prefixes` that a file holds, other than as a part of another path.
+fn held_by<'a>(root: &Path, file: &File, prefixes: &[&'a str]) -> BTreeSet<&'a str> {
+    let file = root.join(&file.path);
+    let mut held = BTreeSet::new();
+    for (offset, number) in digest::find_all(&file, prefixes).unwrap_or_default() {
+        let prefix = Prefix { path: prefixes[number], is_installed: true };
+        if !held.contains(prefix.path) && prefix.is_whole_at(&file, offset).unwrap_or(false) {
+            held.insert(prefix.path);
+        }
+    }
+    held
 }
 
 /// The files of an environment that name a prefix which is none of its known `prefixes`.
@@ -128,7 +167,7 @@ pub fn with_unknown_prefix<'a>(
     let names_known = |file: &&File| {
         let mut known = Vec::from_iter(prefixes.iter().map(String::as_str));
         known.extend(file.placeholder().map(|(_, placeholder)| placeholder));
-        digest::find_all(&root.join(&file.path), &known).is_ok_and(|found| !found.is_empty())
+        !held_by(root, file, &known).is_empty()
     };
     // All have the same prefix, so one that has a known one settles it.
     if prefixes.is_empty() || rewritten.iter().any(names_known) {
@@ -137,17 +176,20 @@ pub fn with_unknown_prefix<'a>(
     rewritten.into_iter().map(|file| file.path.as_str()).collect()
 }
 
-/// The prefix in a line of the history, such as `# cmd: conda create -p /a/env zlib`.
-fn prefix_in_command(line: &str) -> Option<&str> {
-    let mut words = line.strip_prefix("# cmd:")?.split_whitespace();
-    while let Some(word) = words.next() {
-        match word.split_once('=') {
-            Some(("--prefix", prefix)) => return Some(prefix),
-            None if matches!(word, "-p" | "--prefix") => return words.next(),
-            _ => {}
-        }
+/// What the prefix may be in a line of the history, such as `# cmd: conda create -p /a/env zlib`.
+/// conda writes no quotes there, so any word up to the next option may be the path's last.
+fn prefixes_in_command(line: &str) -> Vec<String> {
+    let Some(command) = line.strip_prefix("# cmd:") else { return Vec::new() };
+    if !command.split_whitespace().any(|word| CHANGING.contains(&word)) {
+        return Vec::new();
     }
-    None
+    let options = [" -p ", " --prefix ", " --prefix="];
+    let Some((_, rest)) = options.iter().find_map(|option| command.split_once(option)) else {
+        return Vec::new();
+    };
+    let words = rest.split(" -").next().unwrap_or_default().trim();
+    let ends = words.match_indices(' ').map(|(end, _)| end).chain([words.len()]);
+    ends.map(|end| words[..end].to_owned()).collect()
 }
 
 /// The prefix that an installer has written into most pkg-config files. The history has no path

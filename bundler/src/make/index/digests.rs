@@ -13,8 +13,12 @@ use super::conda;
 use super::facts::Facts;
 use super::listing::{Listed, Listing};
 
-/// The digest of each path in an archive that states one. It fails if one of them is absent.
-pub fn of(listing: &Listing) -> Result<BTreeMap<String, Stated>, Refusal> {
+/// The digest of each path in an archive that states one. It fails if one of them is absent,
+/// unless that `is_excluded` or is Python's bytecode.
+pub fn of(
+    listing: &Listing,
+    is_excluded: impl Fn(&str) -> bool,
+) -> Result<BTreeMap<String, Stated>, Refusal> {
     let mut digests = BTreeMap::new();
     let mut records = Vec::new();
     for (path, listed) in listing.members.values() {
@@ -41,8 +45,14 @@ pub fn of(listing: &Listing) -> Result<BTreeMap<String, Stated>, Refusal> {
     }
 
     let present = BTreeSet::from_iter(listing.members.values().map(|(path, _)| path));
-    match digests.keys().find(|path| !present.contains(path)) {
+    let mut absent = digests.keys().filter(|path| !present.contains(path));
+    match absent.find(|path| !is_bytecode(path) && !is_excluded(path)) {
         Some(absent) => Err(Refusal::Incomplete { member: absent.clone() }),
         None => Ok(digests),
     }
+}
+
+/// Packagers often delete these after they have listed them. Python makes them again.
+fn is_bytecode(path: &str) -> bool {
+    path.ends_with(".pyc") || path::file_name(path::parent(path)) == "__pycache__"
 }

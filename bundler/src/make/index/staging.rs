@@ -24,11 +24,19 @@ impl Staging<'_> {
         InputScope(self, input)
     }
 
+    /// Whether an `exclude` matches the member at `path`.
+    pub fn excludes(&self, input: &Input, path: &str) -> bool {
+        let settings = &self.bundles[0];
+        let place = settings.vendor.place(origin(input, path));
+        [path, origin(input, path)]
+            .iter()
+            .any(|name| settings.excluder(&input.source, [name, &place]).is_some())
+    }
+
     /// Whether the member at `path` is likely to be wanted.
     pub fn expects(&self, input: &Input, path: &str, facts: &Facts) -> bool {
         let settings = &self.bundles[0];
-        let origin =
-            input.strip_prefix.as_ref().and_then(|prefix| prefix.strip(path)).unwrap_or(path);
+        let origin = origin(input, path);
         let place = &settings.vendor.place(origin);
         let is_wanted = || {
             let is_library = facts.elf().is_some_and(|elf| elf.is_library)
@@ -43,6 +51,10 @@ impl Staging<'_> {
             && settings.excluder(&input.source, [origin, place]).is_none()
             && is_wanted()
     }
+}
+
+fn origin<'a>(input: &Input, path: &'a str) -> &'a str {
+    input.strip_prefix.as_ref().and_then(|prefix| prefix.strip(path)).unwrap_or(path)
 }
 
 impl Scope for InputScope<'_> {

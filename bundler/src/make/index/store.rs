@@ -82,7 +82,7 @@ impl<'a> Store<'a> {
             .zip(members)
             .map(|(identity, members)| Listing { identity, members });
         let listings = Vec::from_iter(listings);
-        let unverified = Mutex::new(digests_of_blobs(inputs, &listings)?);
+        let unverified = Mutex::new(digests_of_blobs(inputs, &listings, staging)?);
         Ok(Self { listings, unverified, ..store })
     }
 
@@ -226,14 +226,15 @@ impl<'a> Store<'a> {
 fn digests_of_blobs(
     inputs: &[Input],
     listings: &[Listing],
+    staging: &Staging,
 ) -> Result<BTreeMap<BlobId, Stated>, Error> {
     let mut by_blob = BTreeMap::new();
     for (package, (input, listing)) in inputs.iter().zip(listings).enumerate() {
         if input.is_directory {
             continue;
         }
-        let by_path =
-            digests::of(listing).map_err(|refusal| Error::input(&input.label, refusal))?;
+        let by_path = digests::of(listing, |path| staging.excludes(input, path))
+            .map_err(|refusal| Error::input(&input.label, refusal))?;
         for (&ordinal, (path, _)) in &listing.members {
             if let Some(digest) = by_path.get(path) {
                 by_blob.insert(BlobId { package, ordinal }, digest.clone());

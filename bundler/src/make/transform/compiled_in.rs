@@ -19,7 +19,10 @@ const SHARED: [&str; 11] =
     ["", "bin", "sbin", "lib", "libexec", "share", "include", "etc", "opt", "var", "var/lib"];
 
 /// A package that has one of these at its top is installed into `/`.
-const ROOTS: [&str; 4] = ["usr/", "opt/", "etc/", "var/"];
+const ROOTS: [&str; 2] = ["usr/", "opt/"];
+
+/// A package's files below these are only a start for the host's configuration and state.
+const HOSTS_OWN: [&str; 4] = ["etc/", "var/", "usr/local/etc/", "usr/local/var/"];
 
 /// A package's own directory, such as `lib/acme`, of which the bundle has files.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,7 +115,7 @@ fn own_directories<'a>(bundle: &Bundle<'a>) -> BTreeSet<Directory<'a>> {
         let is_served = index.packages[&package].kind == Kind::Wheel
             || settings.vendor.is_known_data(path)
             || settings.vendor.verbatim.matches(path);
-        if !is_served {
+        if !is_served && !HOSTS_OWN.iter().any(|top| origin.starts_with(top)) {
             directories.extend(outermost_own(path::parent(origin), path::parent(path)));
         }
     }

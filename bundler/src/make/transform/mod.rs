@@ -15,6 +15,7 @@ mod pkg_config;
 mod placeholder;
 mod python;
 mod sbom;
+mod shell;
 mod shim;
 mod shim_files;
 mod slim;

@@ -5,27 +5,21 @@ use std::fs;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use elfpatch_archive::path;
 use elfpatch_archive::text::MAX_TEXT;
-use elfpatch_archive::{digest, path};
 
 use super::bundle::Bundle;
 use super::job::Job;
-use super::{pkg_config, text};
+use super::{pkg_config, shell, text};
 use crate::error::{Context, Error};
+use crate::make::index::Prefix;
 use crate::record::{Entry, Role};
 
 /// What serves where a vendor has no prefix, or its prefix does not fit. No directory's name is shorter.
 pub const OWN_PREFIX: &str = "/_";
 
-/// The most bytes that a name in a path has.
-const LONGEST_NAME: u64 = 255;
-
-#[derive(Clone, Copy)]
-struct Prefix<'a> {
-    path: &'a str,
-    /// Whether it is an environment's directory, and not one that a package was built in.
-    is_installed: bool,
-}
+/// The endings of scripts that are sourced or imported, and so need no `#!` line.
+const SCRIPT_ENDINGS: [&str; 7] = [".sh", ".bash", ".zsh", ".csh", ".fish", ".py", ".pl"];
 
 fn prefixes<'a>(placeholder: Option<&'a str>, installed_at: &'a [String]) -> Vec<Prefix<'a>> {
     let built = placeholder.map(|path| Prefix { path, is_installed: false });
@@ -42,7 +36,7 @@ pub fn is_in_a_file(bundle: &Bundle) -> Result<bool, Error> {
         let id = planned.blob();
         let installed_at = &bundle.index.packages[&id.package].installed_at;
         for prefix in prefixes(bundle.index.blobs[&id].placeholder, installed_at) {
-            if !find(&bundle.staged(path), prefix)?.is_empty() {
+            if !prefix.find(&bundle.staged(path))?.is_empty() {
                 return Ok(true);
             }
         }
@@ -72,7 +66,7 @@ pub fn replace(job: &mut Job) -> Result<(), Error> {
 }
 
 fn replace_prefix(job: &mut Job, old: Prefix) -> Result<(), Error> {
-    let offsets = find(job.edit()?, old)?;
+    let offsets = old.find(job.edit()?)?;
     let settings = job.settings;
     let usual = settings.vendor.install_prefix.as_deref().unwrap_or(OWN_PREFIX);
     let may_change = settings.is_hooked() && !job.planned.is_unmodified;
@@ -81,12 +75,7 @@ fn replace_prefix(job: &mut Job, old: Prefix) -> Result<(), Error> {
     }
     let fitting = [usual, OWN_PREFIX].into_iter().find(|new| new.len() <= old.path.len());
     let Some(fitting) = fitting.filter(|_| may_change) else {
-        job.warn(match old.is_installed {
-            true => "it names its conda environment, and may stop working when that is gone",
-            false => {
-                "it names the directory that its conda package was built in, which does not exist"
-            }
-        });
+        warn_of_old_prefix(job, old);
         return Ok(());
     };
     let Some(text) = as_text(job)? else {
@@ -95,23 +84,56 @@ fn replace_prefix(job: &mut Job, old: Prefix) -> Result<(), Error> {
     };
 
     // The kernel, a shell and CMake have no shim.
-    let has_interpreter = text.starts_with(b"#!") && offsets[0] <= 3;
-    let in_body = offsets.len() > usize::from(has_interpreter);
+    if text.starts_with(b"#!") || SCRIPT_ENDINGS.iter().any(|end| job.entry.path.ends_with(end)) {
+        return replace_in_script(job, old, text);
+    }
     let mut new = usual.to_owned();
     if job.entry.path.ends_with(".cmake") {
         let up = "/..".repeat(path::ancestors(&job.entry.path).count());
         new = format!("${{CMAKE_CURRENT_LIST_DIR}}{up}");
-    } else if text.starts_with(b"#!") && in_body && job.planned.role != Role::Dev {
+    }
+    job.entry.edits.push(edit(&new));
+    fs::write(&job.file, substitute(&text, &offsets, old.path, &new)).context("write", &job.file)
+}
+
+fn warn_of_old_prefix(job: &mut Job, old: Prefix) {
+    job.warn(match old.is_installed {
+        true => "it names its conda environment, and may stop working when that is gone",
+        false => "it names the directory that its conda package was built in, which does not exist",
+    });
+}
+
+fn replace_in_script(job: &mut Job, old: Prefix, mut script: Vec<u8>) -> Result<(), Error> {
+    let mut offsets = old.find(&job.file)?;
+    if script.starts_with(b"#!") && offsets.first().is_some_and(|&first| first <= 3) {
+        take_interpreter_from_path(&mut script);
+        job.entry.edits.push("made it seek its interpreter in PATH".to_owned());
+        fs::write(&job.file, &script).context("write", &job.file)?;
+        offsets = old.find(&job.file)?;
+    }
+    if offsets.is_empty() {
+        return Ok(());
+    }
+
+    let places = offsets.iter().map(|&start| start as usize..start as usize + old.path.len());
+    let is_command = job.blob.executable && path::parent(&job.entry.path) == "bin";
+    if is_command && let Some(relocated) = shell::relocate(&script, &Vec::from_iter(places)) {
+        job.entry.edits.push("made it find its prefix from its own path".to_owned());
+        return fs::write(&job.file, relocated).context("write", &job.file);
+    }
+    // No host has `OWN_PREFIX`, while the old prefix may still be there.
+    let settings = job.settings;
+    let Some(new) = &settings.vendor.install_prefix else {
+        warn_of_old_prefix(job, old);
+        return Ok(());
+    };
+    if job.planned.role != Role::Dev {
         job.warn(format_args!(
             "it is a script, so no shim leads its {new} into the bundle; change that with a [[fixup]]"
         ));
     }
-    let mut text = substitute(&text, &offsets, old.path, &new);
-    if has_interpreter {
-        take_interpreter_from_path(&mut text);
-    }
-    job.entry.edits.push(edit(&new));
-    fs::write(&job.file, text).context("write", &job.file)
+    job.entry.edits.push(edit(new));
+    fs::write(&job.file, substitute(&script, &offsets, old.path, new)).context("write", &job.file)
 }
 
 /// Has a script's first line seek its interpreter in PATH, in which `elfpatch env` puts the bundle.
@@ -123,36 +145,6 @@ fn take_interpreter_from_path(script: &mut Vec<u8>) {
         None => path::file_name(line.trim()).to_owned(),
     };
     script.splice(2..end, format!("/usr/bin/env {line}").into_bytes());
-}
-
-/// The offsets at which a file has `prefix`, other than as a part of another path.
-fn find(file: &Path, prefix: Prefix) -> Result<Vec<u64>, Error> {
-    let mut offsets = Vec::new();
-    let mut free_from = 0;
-    for (offset, _) in digest::find_all(file, &[prefix.path])? {
-        let end = offset + prefix.path.len() as u64;
-        let goes_on = digest::string_at(file, end, 1)?.iter().any(is_in_name);
-        let is_other = goes_on || prefix.is_installed && ends_a_path(file, offset)?;
-        if offset >= free_from && !is_other {
-            offsets.push(offset);
-            free_from = end;
-        }
-    }
-    Ok(offsets)
-}
-
-/// Whether a slash and a name come before `offset`, as `/bin` does before `/env` in `/usr/bin/env`.
-fn ends_a_path(path: &Path, offset: u64) -> Result<bool, Error> {
-    let start = offset.saturating_sub(LONGEST_NAME + 1);
-    let mut before = vec![0; (offset - start) as usize];
-    let file = fs::File::open(path).context("read", path)?;
-    file.read_exact_at(&mut before, start).context("read", path)?;
-    let name = before.iter().rev().take_while(|&byte| is_in_name(byte)).count();
-    Ok(name > 0 && before[..before.len() - name].ends_with(b"/"))
-}
-
-fn is_in_name(byte: &u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"-_".contains(byte)
 }
 
 fn as_text(job: &mut Job) -> Result<Option<Vec<u8>>, Error> {

@@ -15,8 +15,18 @@ use crate::elf::is_musl;
 use crate::error::Error;
 use crate::interpose::{FINGERPRINT_START, ShimLibrary};
 use crate::make::manifest::NEUTRAL_SHIM;
+use crate::make::select::Plan;
 use crate::record::{Entry, HostLibrary, Relation, Role};
 use crate::vendor::Vendor;
+
+impl Plan<'_> {
+    /// Whether its files are for the machine and the C library of the shims that elfpatch has in it.
+    pub fn suits_embedded_shim(&self) -> bool {
+        let Ok(shim) = ShimLibrary::load(NEUTRAL_SHIM, None) else { return false };
+        self.machine == Some(shim.elf.machine)
+            && !self.host.iter().any(|library| is_musl(&library.name))
+    }
+}
 
 impl Bundle<'_> {
     /// Whether the settings leave the shim open, and the bundle points outside itself without one.
@@ -33,8 +43,7 @@ impl Bundle<'_> {
         }
         let Ok(shim) = ShimLibrary::load(NEUTRAL_SHIM, None) else { return false };
         let is_bundled = |name: &String| self.plan.files.contains_key(&format!("lib/{name}"));
-        self.plan.machine == Some(shim.elf.machine)
-            && !self.plan.host.iter().any(|library| is_musl(&library.name))
+        self.plan.suits_embedded_shim()
             && (self.plan.loader.is_none() || shim.elf.needed.iter().all(is_bundled))
     }
 }

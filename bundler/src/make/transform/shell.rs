@@ -1,0 +1,113 @@
+//! Has a shell script find the bundle from its own path, since a shell has no shim.
+
+use std::ops::Range;
+
+use elfpatch_archive::path;
+use memchr::memmem;
+
+/// The second line of a script in `bin/`. It comes before the script can change its directory.
+const FIND_BUNDLE: &str = "elfpatch_prefix=$(PATH=\"/usr/bin:/bin:$PATH\" readlink -f -- \
+    \"${BASH_SOURCE:-$0}\") && elfpatch_prefix=${elfpatch_prefix%/*/*} || exit\n";
+
+/// What is open at a place in a script.
+#[derive(Clone, Copy, PartialEq)]
+enum Open {
+    SingleQuote,
+    DoubleQuote,
+    Backquote,
+    Parenthesis,
+    /// `${`.
+    Brace,
+    Comment,
+}
+
+/// The script in `bin/`, with the bundle's directory at each of the ascending `places`. There is
+/// none unless it is for sh or bash, and the quoting of each place is sure.
+pub fn relocate(script: &[u8], places: &[Range<usize>]) -> Option<Vec<u8>> {
+    let body = memchr::memchr(b'\n', script)? + 1;
+    if !names_shell(&script[..body - 1]) || is_read_otherwise(script) {
+        return None;
+    }
+    let mut relocated = script[..body].to_vec();
+    if !script[body..].starts_with(FIND_BUNDLE.as_bytes()) {
+        relocated.extend(FIND_BUNDLE.as_bytes());
+    }
+    let mut open = Vec::new();
+    let mut done = body;
+    for place in places {
+        let before = script.get(done..place.start)?;
+        follow(&mut open, before, done == body)?;
+        let variable = match open.last() {
+            Some(Open::Backquote) => return None,
+            Some(Open::SingleQuote) => r#"'"${elfpatch_prefix}"'"#,
+            Some(Open::DoubleQuote) => "${elfpatch_prefix}",
+            _ => r#""${elfpatch_prefix}""#,
+        };
+        relocated.extend(before);
+        relocated.extend(variable.as_bytes());
+        done = place.end;
+    }
+    relocated.extend(&script[done..]);
+    Some(relocated)
+}
+
+fn names_shell(first_line: &[u8]) -> bool {
+    let Some(command) = first_line.strip_prefix(b"#!") else { return false };
+    let command = String::from_utf8_lossy(command);
+    let mut words = command.split([' ', '\t']).map(path::file_name);
+    let program = words.find(|word| !matches!(*word, "" | "env" | "-S"));
+    matches!(program, Some("sh" | "bash" | "dash"))
+}
+
+/// Whether the script may hand itself to another interpreter, as Python's and Tcl's launchers do,
+/// or have its text parsed twice.
+fn is_read_otherwise(script: &[u8]) -> bool {
+    script.split(|&byte| byte == b'\n').any(|line| {
+        let has = |text: &str| memmem::find(line, text.as_bytes()).is_some();
+        has("eval ") || has("exec") && has("$0") && !has("exec -a ")
+    })
+}
+
+/// Reads on through `text`, and keeps `open` up to date. It fails at syntax that it cannot follow.
+fn follow(open: &mut Vec<Open>, mut text: &[u8], mut starts_word: bool) -> Option<()> {
+    while let [byte, ..] = *text {
+        let mut length = 1;
+        match (open.last(), text) {
+            (Some(Open::SingleQuote), [b'\'', ..]) | (Some(Open::Comment), [b'\n', ..]) => {
+                open.pop();
+            }
+            (Some(Open::SingleQuote | Open::Comment), _) => {}
+            (_, [b'\\', ..]) => length = 2,
+            (Some(Open::Backquote), [b'`', ..])
+            | (Some(Open::DoubleQuote), [b'"', ..])
+            | (Some(Open::Parenthesis), [b')', ..])
+            | (Some(Open::Brace), [b'}', ..]) => {
+                open.pop();
+            }
+            (Some(Open::Backquote), _) => {}
+            (_, [b'`', ..]) => open.push(Open::Backquote),
+            (_, [b'$', second @ (b'(' | b'{'), ..]) => {
+                open.push(if *second == b'(' { Open::Parenthesis } else { Open::Brace });
+                length = 2;
+            }
+            (Some(Open::DoubleQuote), _) => {}
+            (_, [b'"', ..]) => open.push(Open::DoubleQuote),
+            // Shells differ on whether this is a quote.
+            (Some(Open::Brace), [b'\'', ..]) => return None,
+            (Some(Open::Brace), _) => {}
+            // Here-documents and `$'...'` have quoting of their own.
+            (_, [b'<', b'<', ..] | [b'$', b'\'', ..]) => return None,
+            // Its patterns end in parentheses that close nothing.
+            (Some(Open::Parenthesis), _) if starts_word && text.starts_with(b"case ") => {
+                return None;
+            }
+            (_, [b'\'', ..]) => open.push(Open::SingleQuote),
+            (_, [b'(', ..]) => open.push(Open::Parenthesis),
+            (_, [b'#', ..]) if starts_word => open.push(Open::Comment),
+            _ => {}
+        }
+        starts_word = b" \t\n;&|(".contains(&byte) || text.starts_with(b"$(");
+        text = text.get(length..)?;
+    }
+    Some(())
+}

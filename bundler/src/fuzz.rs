@@ -1,6 +1,8 @@
 //! The fuzzers' ways in. Each takes arbitrary bytes, and must neither panic nor hang.
 
+use std::fs;
 use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::sync::LazyLock;
 
 use crate::make::Options;
@@ -57,6 +59,30 @@ pub fn wheel_metadata(bytes: &[u8]) {
     let options = Options { dry_run: true, ..Options::default() };
     let output = file.path().with_file_name("fuzzed-1-py3-none-any.whl");
     let _ = crate::make::bundle(&manifest, &output, &options, &());
+}
+
+/// Bundles a conda environment whose history, script, pkg-config file and CMake file are the bytes.
+pub fn build_files(bytes: &[u8]) {
+    let directory = tempfile::tempdir().expect("a temporary directory");
+    let environment = directory.path().join("environment");
+    let write = |path: &str, bytes: &[u8]| {
+        let path = environment.join(path);
+        fs::create_dir_all(path.parent().expect("a parent")).expect("room for a directory");
+        let file = fs::File::options().write(true).create_new(true).mode(0o755).open(path);
+        file.and_then(|mut file| file.write_all(bytes)).expect("room for a temporary file");
+    };
+    let paths = ["bin/script", "lib/pkgconfig/a.pc", "lib/cmake/a/a-config.cmake"];
+    for path in paths.into_iter().chain(["conda-meta/history"]) {
+        write(path, bytes);
+    }
+    let rows = paths.map(|path| serde_json::json!({"_path": path, "prefix_placeholder": "/built"}));
+    let record = serde_json::json!({"name": "a", "paths_data": {"paths": rows}});
+    write("conda-meta/a.json", record.to_string().as_bytes());
+
+    let keys = "version = 1\nshim = 'rocm'\ndev = true\ninclude = ['bin', 'lib']";
+    let mut manifest = Manifest::parse(keys).expect("a valid manifest");
+    manifest.sources.push(Source::path(&environment));
+    let _ = crate::make::bundle(&manifest, &directory.path().join("out"), &Options::default(), &());
 }
 
 fn glob<const SEPARATOR: char>(text: &str) -> crate::glob::Pattern<SEPARATOR> {

@@ -7,6 +7,9 @@ const SECRET_PARAMETERS: [&str; 9] =
 /// A URL's host ends at the first of these, even if the user meant it as part of a password.
 const HOST_ENDS: [char; 4] = ['/', '?', '#', '\\'];
 
+/// What a message shows in place of text that may be a login.
+const ELIDED: &str = "...@";
+
 pub(crate) const UNENCODED: &str = "its password holds a character that a URL cannot; put the \
     login in ~/.netrc, or percent-encode the password";
 
@@ -16,10 +19,14 @@ pub fn without_secrets(text: &str) -> String {
     replace_logins(text, |url| ("", login(url).len()))
 }
 
-/// Like [`without_secrets`], for a message. What merely may be a login becomes `...@`.
+/// Like [`without_secrets`], for a message. What merely may be a login is left out too.
 pub fn for_display(text: &str) -> String {
     replace_logins(text, |url| match doubtful_login(url) {
-        Some(doubtful) => ("...@", doubtful.len()),
+        // A message may quote another.
+        _ if url.starts_with(ELIDED) => (ELIDED, ELIDED.len()),
+        // What follows the `@` may be the rest of a signed query.
+        Some(doubtful) if doubtful.contains('?') => ("...", first_word(url).len()),
+        Some(doubtful) => (ELIDED, doubtful.len()),
         None => ("", login(url).len()),
     })
 }
@@ -149,6 +156,7 @@ mod tests {
         for url in ["https://ex.org:8443/dav/me@ex.org/a.tgz", "https://to/ken@ex.org/a.tgz"] {
             assert_eq!(without_secrets(url), url);
             assert_eq!(for_display(url), "https://...@ex.org/a.tgz");
+            assert_eq!(for_display(&for_display(url)), for_display(url));
             assert!(may_hide_password(url) && !has_unencoded_password(url), "{url}");
         }
     }
@@ -162,7 +170,8 @@ mod tests {
                     for host in ["h", "[::1]:8", "ex.org"] {
                         let url = format!("https://{user}:{start}{first}x{second}y@{host}/a.deb");
                         let clean = format!("https://{host}/a.deb");
-                        assert_eq!(for_display(&url).replace("...@", ""), clean, "{url}");
+                        let shown = for_display(&url).replace(ELIDED, "");
+                        assert!(shown == clean || shown == "https://...", "{url}");
                         assert!(may_hide_password(&url) || without_secrets(&url) == clean, "{url}");
                     }
                 }

@@ -98,6 +98,7 @@ mod tests {
             ("https://me:sec?ret@host/a.deb", "an invalid URL"),
             ("https://me:12/secret@host/a.deb", "https://...@host/a.deb"),
             ("https://ex.org/a.deb?by=me@host&sig=secret", "https://ex.org/a.deb"),
+            ("https://ex.org:8/a.deb?by=me@host&sig=secret", "https://..."),
             ("me:secret@host:3128", "an invalid URL"),
             ("https://me:secret@BÜcher/a.deb", "https://xn--bcher-kva/a.deb"),
             ("https://[::1]/@scope/a.tgz", "https://[::1]/@scope/a.tgz"),

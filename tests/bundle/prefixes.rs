@@ -18,6 +18,7 @@ tests![
     a_shell_script_finds_the_bundle_from_its_own_path,
     a_script_that_cannot_be_served_keeps_its_environment,
     a_path_in_the_history_need_not_be_a_prefix,
+    an_environment_may_have_packages_from_before_and_after_a_move,
     pkg_config_files_follow_a_move,
     fixed_up_and_nvidias_pkg_config_files_follow_too,
 ];
@@ -114,6 +115,14 @@ fn a_shell_script_finds_the_bundle_from_its_own_path() {
         cat PREFIX/share/a "PREFIX/share/a" 'PREFIX/share/a' ${UNSET:-PREFIX/share/a}
         cat "${UNSET:-PREFIX/share/a}" "$(echo "PREFIX/share/a")"
         printf %s "`echo \"'\"`" \" "$(cat PREFIX/share/a)" $#
+        cat <<'A' >/dev/null # It's quoted.
+it's " $(
+A
+        read -r file <<-END
+PREFIX/share/a
+END
+        cat "$file"
+        [ -z "$0" ] && exec /bin/sh "$0" --again
         exec PREFIX/bin/real"#;
     for (first_line, preset) in
         [("/bin/sh -eu", ""), ("/usr/bin/env bash", ROCM), ("PREFIX/bin/sh", "")]
@@ -127,7 +136,7 @@ fn a_shell_script_finds_the_bundle_from_its_own_path() {
             .executable("bin/wrap", format!("#!{first_line}\n{BODY}").replace("PREFIX", &prefix))
             .unpack(&dir, "env");
         let expected = dir.tool("sh", ["env/bin/wrap"]).ok().stdout;
-        assert_eq!(expected, "aaaaaa'\"a0real\n");
+        assert_eq!(expected, "aaaaaa'\"a0areal\n");
         let ran = bundle(&dir, &format!("{preset} --include bin --include share env")).ok();
         assert_eq!(ran.stderr, "");
         fs::remove_dir_all(prefix).unwrap();
@@ -135,6 +144,9 @@ fn a_shell_script_finds_the_bundle_from_its_own_path() {
         std::os::unix::fs::symlink("it's a  $b*/bin/wrap", dir.path("link")).unwrap();
         assert_eq!(dir.exec("link").ok().stdout, expected);
         assert_eq!(dir.tool("sh", ["it's a  $b*/bin/wrap"]).ok().stdout, expected);
+        // Only bash tells a sourced script its own path.
+        dir.write("user/bin/job", ". ./link");
+        dir.tool("dash", ["user/bin/job"]).fails(1, "cannot find its bundle");
     }
 }
 
@@ -183,6 +195,25 @@ fn a_path_in_the_history_need_not_be_a_prefix() {
         assert_relocated(&dir, &prefix);
         assert_eq!(dir.read("out/share/acme/others"), format!("/opt/rocm {others}").as_bytes());
     }
+}
+
+fn an_environment_may_have_packages_from_before_and_after_a_move() {
+    let dir = Dir::new();
+    let present = dir.path("env").display().to_string();
+    let old = "/an/old/place/env";
+    let row = |path| json!({ "_path": path, "prefix_placeholder": PLACEHOLDER });
+    let paths = json!({ "paths": [row("lib/liba.so.1"), row("share/acme/later")] });
+    files(&dir, old)
+        .file("share/acme/later", &present)
+        .file(
+            "conda-meta/history",
+            format!("# cmd: conda create -p {old} -y\n# cmd: conda install -p {present} -y\n"),
+        )
+        .file("conda-meta/a-1-0.json", json!({ "paths_data": paths }).to_string())
+        .unpack(&dir, "env");
+    bundle(&dir, &format!("{ROCM} env")).ok();
+    assert_relocated(&dir, old);
+    assert_eq!(dir.read("out/share/acme/later"), b"/opt/rocm");
 }
 
 /// The directories in a package's flags, once the bundle has moved.

@@ -113,10 +113,10 @@ pub fn prefixes(root: &Path, files: &[&File]) -> Vec<String> {
     }
     prefixes.dedup();
     let present = Vec::from_iter(prefixes.iter().map(String::as_str));
-    let mut rewritten = files.iter().filter(|file| file.is_rewritten());
-    if rewritten.all(|file| held_by(root, file, &present).is_empty()) {
-        prefixes.extend(old_prefix(root, files));
-    }
+    // Packages that were installed after a move have the present path, and the others the old one.
+    let is_stale = |file: &&File| file.is_rewritten() && held_by(root, file, &present).is_empty();
+    let stale = Vec::from_iter(files.iter().copied().filter(is_stale));
+    prefixes.extend(old_prefix(root, &stale));
     prefixes
 }
 
@@ -125,7 +125,7 @@ fn as_prefix(name: &str) -> Option<&str> {
 }
 
 /// Where a moved environment was. Its history and its pkg-config files give candidates. The one
-/// that most rewritten files hold wins, and of equals the longest.
+/// that most of the rewritten `files` hold wins, and of equals the longest.
 fn old_prefix(root: &Path, files: &[&File]) -> Option<String> {
     let history = text::read(&root.join(RECORDS).join("history")).unwrap_or_default();
     let mut names = BTreeSet::from_iter(history.lines().flat_map(prefixes_in_command));
@@ -135,7 +135,7 @@ fn old_prefix(root: &Path, files: &[&File]) -> Option<String> {
         return None;
     }
     let mut counts = BTreeMap::<&str, usize>::new();
-    for file in files.iter().filter(|file| file.is_rewritten()) {
+    for file in files {
         for prefix in held_by(root, file, &candidates) {
             *counts.entry(prefix).or_default() += 1;
         }
@@ -198,7 +198,7 @@ fn prefix_in_pkg_config(root: &Path, files: &[&File]) -> Option<String> {
     let mut counts = BTreeMap::<String, usize>::new();
     for file in files {
         let is_pkg_config = matches!(path::parent(&file.path), "lib/pkgconfig" | "share/pkgconfig");
-        if !is_pkg_config || !file.is_rewritten() {
+        if !is_pkg_config {
             continue;
         }
         let text = text::read(&root.join(&file.path)).unwrap_or_default();

@@ -6,8 +6,13 @@ use elfpatch_archive::path;
 use memchr::memmem;
 
 /// The second line of a script in `bin/`. It comes before the script can change its directory.
-const FIND_BUNDLE: &str = "elfpatch_prefix=$(PATH=\"/usr/bin:/bin:$PATH\" readlink -f -- \
-    \"${BASH_SOURCE:-$0}\") && elfpatch_prefix=${elfpatch_prefix%/*/*} || exit\n";
+/// Where dash sources the script, `$0` is another file, and the record is not there.
+const FIND_BUNDLE: &str = concat!(
+    r#"elfpatch_prefix=$(PATH="/usr/bin:/bin:$PATH" readlink -f -- "${BASH_SOURCE:-$0}") && "#,
+    r#"elfpatch_prefix=${elfpatch_prefix%/*/*} && [ -e "$elfpatch_prefix/elfpatch-bundle.json" ] || "#,
+    r#"{ echo "this script cannot find its bundle; run it there, or source it from bash" >&2; "#,
+    "return 1 2>/dev/null || exit 1; }\n",
+);
 
 /// What is open at a place in a script.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,6 +24,22 @@ enum Open {
     /// `${`.
     Brace,
     Comment,
+    HereDocument,
+}
+
+/// What a script has left open so far.
+#[derive(Default)]
+struct Scanner {
+    open: Vec<Open>,
+    /// The here-document that is open, or that starts on the next line.
+    document: Option<Document>,
+}
+
+struct Document {
+    /// The line that ends it.
+    end: Vec<u8>,
+    /// Whether variables are expanded in it.
+    expands: bool,
 }
 
 /// The script in `bin/`, with the bundle's directory at each of the ascending `places`. There is
@@ -32,15 +53,16 @@ pub fn relocate(script: &[u8], places: &[Range<usize>]) -> Option<Vec<u8>> {
     if !script[body..].starts_with(FIND_BUNDLE.as_bytes()) {
         relocated.extend(FIND_BUNDLE.as_bytes());
     }
-    let mut open = Vec::new();
+    let mut scanner = Scanner::default();
     let mut done = body;
     for place in places {
         let before = script.get(done..place.start)?;
-        follow(&mut open, before, done == body)?;
-        let variable = match open.last() {
+        follow(&mut scanner, before, done == body)?;
+        let variable = match scanner.open.last() {
             Some(Open::Backquote) => return None,
+            Some(Open::HereDocument) if !scanner.document.as_ref()?.expands => return None,
             Some(Open::SingleQuote) => r#"'"${elfpatch_prefix}"'"#,
-            Some(Open::DoubleQuote) => "${elfpatch_prefix}",
+            Some(Open::DoubleQuote | Open::HereDocument) => "${elfpatch_prefix}",
             _ => r#""${elfpatch_prefix}""#,
         };
         relocated.extend(before);
@@ -64,15 +86,29 @@ fn names_shell(first_line: &[u8]) -> bool {
 fn is_read_otherwise(script: &[u8]) -> bool {
     script.split(|&byte| byte == b'\n').any(|line| {
         let has = |text: &str| memmem::find(line, text.as_bytes()).is_some();
-        has("eval ") || has("exec") && has("$0") && !has("exec -a ")
+        let stays_in_shell = has("exec -a ") || has("exec /bin/sh ") || has("exec sh ");
+        has("eval ") || has("exec") && has("$0") && !stays_in_shell
     })
 }
 
-/// Reads on through `text`, and keeps `open` up to date. It fails at syntax that it cannot follow.
-fn follow(open: &mut Vec<Open>, mut text: &[u8], mut starts_word: bool) -> Option<()> {
+/// Reads on through `text`, and keeps `scanner` up to date. It fails at syntax that it cannot follow.
+fn follow(scanner: &mut Scanner, mut text: &[u8], mut starts_word: bool) -> Option<()> {
+    let Scanner { open, document } = scanner;
     while let [byte, ..] = *text {
         let mut length = 1;
         match (open.last(), text) {
+            (None | Some(Open::Comment | Open::HereDocument), [b'\n', lines @ ..])
+                if document.is_some() =>
+            {
+                *open = vec![Open::HereDocument];
+                let line = lines.split(|&byte| byte == b'\n').next()?;
+                if line.len() < lines.len() && line.trim_ascii_start() == document.as_ref()?.end {
+                    open.clear();
+                    *document = None;
+                    length += line.len();
+                }
+            }
+            (Some(Open::HereDocument), _) => {}
             (Some(Open::SingleQuote), [b'\'', ..]) | (Some(Open::Comment), [b'\n', ..]) => {
                 open.pop();
             }
@@ -95,7 +131,12 @@ fn follow(open: &mut Vec<Open>, mut text: &[u8], mut starts_word: bool) -> Optio
             // Shells differ on whether this is a quote.
             (Some(Open::Brace), [b'\'', ..]) => return None,
             (Some(Open::Brace), _) => {}
-            // Here-documents and `$'...'` have quoting of their own.
+            (_, [b'<', b'<', b'<', ..]) => length = 3,
+            (None, [b'<', b'<', rest @ ..]) if document.is_none() => {
+                *document = Some(Document::named_in(rest)?);
+                length = 2;
+            }
+            // Nested here-documents and `$'...'` have quoting of their own.
             (_, [b'<', b'<', ..] | [b'$', b'\'', ..]) => return None,
             // Its patterns end in parentheses that close nothing.
             (Some(Open::Parenthesis), _) if starts_word && text.starts_with(b"case ") => {
@@ -110,4 +151,15 @@ fn follow(open: &mut Vec<Open>, mut text: &[u8], mut starts_word: bool) -> Optio
         text = text.get(length..)?;
     }
     Some(())
+}
+
+impl Document {
+    /// Reads the word that follows a `<<`, if it is a plain name, quoted or not.
+    fn named_in(text: &[u8]) -> Option<Self> {
+        let text = text.strip_prefix(b"-").unwrap_or(text).trim_ascii_start();
+        let word = &text[..text.iter().position(|byte| b" \t\n;&|<>".contains(byte))?];
+        let end = Vec::from_iter(word.iter().copied().filter(|byte| !b"'\"\\".contains(byte)));
+        let is_name = end.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
+        (is_name && !end.is_empty()).then_some(Self { expands: end == word, end })
+    }
 }

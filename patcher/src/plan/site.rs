@@ -4,6 +4,9 @@ use super::tables::ALIGN;
 use crate::elf::{Address, Elf, Offset, Place, Segment, limits};
 use crate::error::{Error, Result, malformed};
 
+/// Linkers align to no larger pages, and a file that claims to gets no more padding for that.
+const LARGEST_PAGE: u64 = 2 << 20;
+
 /// Whether a new segment gets the same bias (address minus file offset) as the first PT_LOAD.
 ///
 /// Old kernels assume that bias when they look for the program headers, and old `ldconfig` when it
@@ -56,7 +59,7 @@ impl Site {
     /// The first offset from `start` on at which the segment may start.
     fn in_phase(&self, start: Offset) -> Offset {
         match self.phase {
-            Some(phase) => start + phase.wrapping_sub(start.0) % self.page_size,
+            Some(phase) => start + phase.wrapping_sub(start.0) % self.page_size.min(LARGEST_PAGE),
             None => start.align_up(ALIGN),
         }
     }
@@ -120,6 +123,17 @@ fn bias(segment: &Segment) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_absurd_alignment_causes_little_padding() {
+        let first = Segment { memory_size: 8, ..Segment::default() };
+        let page_size = 1 << 52;
+        let mut site =
+            Site { page_size, floor: Address(page_size), ceiling: 1 << 63, first, phase: None };
+        site.hold_headers_behind(Address(0x771));
+        let place = site.find(Offset(0x2010), 8, SameBias::IfPaddingAtMost(0)).unwrap();
+        assert_eq!(place.offset, Offset(LARGEST_PAGE + 0x771));
+    }
 
     #[test]
     fn the_bias_of_a_segment_past_the_end_of_the_file_is_not_kept() {

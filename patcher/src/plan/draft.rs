@@ -72,11 +72,11 @@ impl<'a> Draft<'a> {
     /// Gives new contents to the table that the file has at `place`.
     pub fn replace(&mut self, place: Option<Place>, bytes: Vec<u8>) {
         let offset = place.map(|place| place.offset);
-        if let Some(table) = self
-            .tables
-            .iter_mut()
-            .find(|table| table.old_place.map(|old_place| old_place.offset) == offset)
-        {
+        let starts_there = |table: &&mut Table| table.old_place.map(|old| old.offset) == offset;
+        // An empty table may start at the same offset as another.
+        let is_empty = place.is_none_or(|place| place.size == 0);
+        let is_other = |table: &&mut Table| table.offsets().is_empty() != is_empty;
+        if let Some(table) = self.tables.iter_mut().filter(starts_there).min_by_key(is_other) {
             table.set(bytes);
         }
     }

@@ -12,6 +12,7 @@ tests![
     a_library_that_is_needed_already_moves,
     spare_slots_that_only_the_section_covers_are_used,
     a_dynamic_segment_that_covers_other_data_is_refused,
+    an_empty_table_at_the_offset_of_the_strings_does_not_get_them,
     names_need_not_be_utf8,
     a_replaced_library_takes_its_version_needs_along,
     replacements_are_simultaneous,
@@ -83,6 +84,37 @@ fn a_dynamic_segment_that_covers_other_data_is_refused() {
         "program",
         "another section starts within its dynamic table",
     );
+}
+
+fn an_empty_table_at_the_offset_of_the_strings_does_not_get_them() {
+    use goblin::elf::dynamic::{DT_DEBUG, DT_JMPREL, DT_VERSYM};
+    use goblin::elf::program_header::PT_DYNAMIC;
+
+    let dir = Dir::new();
+    dir.write("a.c", "int puts(const char *); void f(void) { puts(0); }");
+    dir.cc("liba.so", "-shared -fPIC -w -nostartfiles -Wl,--hash-style=gnu a.c");
+    let old = dir.read("liba.so");
+    let elf = goblin::elf::Elf::parse(&old).unwrap();
+    let start = elf.program_headers.iter().find(|it| it.p_type == PT_DYNAMIC).unwrap().p_offset;
+    let dynamic = elf.dynamic.unwrap();
+    let mut bytes = old.clone();
+    // With no sections, no relocations and an empty hash table, the file has no symbols, and so no versions.
+    let hash = dynamic.info.gnu_hash.unwrap() as usize;
+    bytes[hash + 4..hash + 8].fill(0);
+    bytes[hash + 16..dynamic.info.symtab].fill(0);
+    bytes[40..48].fill(0);
+    bytes[60..64].fill(0);
+    for (slot, entry) in bytes[start as usize..].chunks_mut(16).zip(&dynamic.dyns) {
+        match entry.d_tag {
+            DT_JMPREL => slot[..8].copy_from_slice(&DT_DEBUG.to_le_bytes()),
+            DT_VERSYM => slot[8..].copy_from_slice(&dynamic.info.strtab.to_le_bytes()),
+            _ => {}
+        }
+    }
+    dir.write("liba.so", bytes);
+    let name = "libadded".repeat(30);
+    dir.elfpatch(["add-needed", &name, "liba.so"]).ok();
+    dir.elfpatch(["show", "liba.so"]).ok().prints(&name);
 }
 
 fn names_need_not_be_utf8() {

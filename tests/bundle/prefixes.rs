@@ -155,6 +155,8 @@ fn a_script_that_cannot_be_served_keeps_its_environment() {
     let prefix = dir.path("env").display().to_string();
     let scripts = [
         ("bin/document", format!("#!/bin/sh\ncat <<'END'\n{prefix}/a\nEND\n")),
+        ("bin/indented", format!("#!/bin/sh\ncat <<'END'\n  END\n{prefix}/a\nEND\n")),
+        ("bin/command", format!("#!/bin/sh\ncat <<END\n$(cat '{prefix}/a')\nEND\n")),
         ("bin/backquote", format!("#!/bin/sh\necho `ls {prefix}`\n")),
         ("bin/twice", format!("#!/bin/sh\neval 'ls {prefix}'\n")),
         ("bin/launcher", format!("#!/bin/sh\n\"exec\" {prefix}/bin/python \"$0\"\n")),

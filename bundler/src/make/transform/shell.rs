@@ -38,7 +38,9 @@ struct Scanner {
 struct Document {
     /// The line that ends it.
     end: Vec<u8>,
-    /// Whether variables are expanded in it.
+    /// Whether tabs may come before that line, as after `<<-`.
+    strips_tabs: bool,
+    /// Whether a variable is sure to be expanded as one word. In a command within it, quotes count again.
     expands: bool,
 }
 
@@ -102,11 +104,14 @@ fn follow(scanner: &mut Scanner, mut text: &[u8], mut starts_word: bool) -> Opti
             {
                 *open = vec![Open::HereDocument];
                 let line = lines.split(|&byte| byte == b'\n').next()?;
-                if line.len() < lines.len() && line.trim_ascii_start() == document.as_ref()?.end {
+                if line.len() < lines.len() && document.as_ref()?.ends_at(line) {
                     open.clear();
                     *document = None;
                     length += line.len();
                 }
+            }
+            (Some(Open::HereDocument), [b'`', ..] | [b'$', b'(', ..]) => {
+                document.as_mut()?.expands = false
             }
             (Some(Open::HereDocument), _) => {}
             (Some(Open::SingleQuote), [b'\'', ..]) | (Some(Open::Comment), [b'\n', ..]) => {
@@ -156,10 +161,16 @@ fn follow(scanner: &mut Scanner, mut text: &[u8], mut starts_word: bool) -> Opti
 impl Document {
     /// Reads the word that follows a `<<`, if it is a plain name, quoted or not.
     fn named_in(text: &[u8]) -> Option<Self> {
+        let strips_tabs = text.starts_with(b"-");
         let text = text.strip_prefix(b"-").unwrap_or(text).trim_ascii_start();
         let word = &text[..text.iter().position(|byte| b" \t\n;&|<>".contains(byte))?];
         let end = Vec::from_iter(word.iter().copied().filter(|byte| !b"'\"\\".contains(byte)));
         let is_name = end.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
-        (is_name && !end.is_empty()).then_some(Self { expands: end == word, end })
+        (is_name && !end.is_empty()).then_some(Self { expands: end == word, strips_tabs, end })
+    }
+
+    fn ends_at(&self, line: &[u8]) -> bool {
+        let tabs = line.iter().take_while(|&&byte| self.strips_tabs && byte == b'\t').count();
+        line[tabs..] == self.end
     }
 }
